@@ -1,0 +1,163 @@
+"""Expressions: syntax trees to typed values."""
+
+import ast
+import difflib
+from collections.abc import Callable, Iterable, Mapping
+
+from eqsat.ir.ops import INTERNAL, OPS
+from eqsat.ir.source import InputError
+from eqsat.ir.types import BOOL, F32, TYPES, U64, Type
+from eqsat.ir.values import FALSE, TRUE, Value, apply, convert, negation
+from eqsat.lang.literals import Operand, alike, calculate, select, settle
+from eqsat.lang.source import Source
+
+_OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+    ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "shl", ast.RShift: "shr", ast.Pow: "**",
+    ast.USub: "neg", ast.Invert: "not",
+    ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
+}  # fmt: skip
+_REVERSED = {"gt": "lt", "ge": "le"}
+FUNCTIONS = {name for name, op in OPS.items() if not op.symbol} - {"select", "cast", "bitcast", *INTERNAL}
+
+
+def operate(op: str, operands: list[Operand]) -> Operand:
+    """Any operation but a select or a conversion, on operands of which some may be literals."""
+    if op in _REVERSED:
+        op, operands = _REVERSED[op], operands[::-1]
+    if (number := calculate(op, operands)) is not None:
+        return number
+    if op == "**":
+        raise InputError("`**` works on literals only: write pow(x, y), or multiply")
+    return apply(op, *alike(operands, F32 if OPS[op].accepts == {"float"} else None))
+
+
+def cast(operand: Operand, type_: Type) -> Value:
+    direct = type_.is_float or (type_ is U64 and isinstance(operand, int) and operand >= 0)
+    value = settle(operand, type_ if direct else None)
+    if value.op == "const" and value.type.is_integer and type_.is_integer:
+        return settle(type_.wrap(value.data), type_)
+    return convert("cast", value, type_)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(known), 1)
+    return f": did you mean {close[0]}?" if close else ""
+
+
+class ExpressionReader:
+    """Reads pure expressions. The readers of kernels and rules extend `name`, `call`, `special` and `under`."""
+
+    def __init__(self, source: Source, names: Mapping[str, Operand]) -> None:
+        self.source = source
+        self.names = names
+
+    def value(self, node: ast.expr, type_: Type | None = None) -> Value:
+        """The expression's value, which must have `type_` if that is given."""
+        try:
+            value = settle(self.operand(node), type_)
+        except RecursionError:
+            raise self.source.error(node, "this expression is nested too deeply: split it up") from None
+        except InputError as error:
+            raise self.located(error, node) from None
+        if type_ is not None and value.type is not type_:
+            advice = "compare it, as in `x != 0`" if type_ is BOOL else f"write {type_}(...)"
+            raise self.source.error(node, f"expected {type_}, found {value.type}: {advice}")
+        return value
+
+    def located(self, error: InputError, node: ast.AST) -> InputError:
+        return error if error.place else self.source.error(node, error.cause)
+
+    def operand(self, node: ast.expr) -> Operand:
+        try:
+            match node:
+                case ast.BinOp():
+                    # A long sum is a tree that leans left, too deep for recursion.
+                    spine = [node]
+                    while isinstance(spine[-1].left, ast.BinOp):
+                        spine.append(spine[-1].left)
+                    result = self.operand(spine[-1].left)
+                    for node in reversed(spine):
+                        result = operate(self.operator(node.op), [result, self.operand(node.right)])
+                    return result
+                case ast.Name(name):
+                    return self.name(name)
+                case ast.Constant(bool(flag)):
+                    return TRUE if flag else FALSE
+                case ast.Constant(int(number) | float(number)):
+                    return number
+                case ast.UnaryOp(ast.Not(), operand):
+                    return apply("not", self.value(operand, BOOL))
+                case ast.UnaryOp(ast.UAdd(), operand):
+                    return self.operand(operand)
+                case ast.UnaryOp(op, operand):
+                    return operate(self.operator(op), [self.operand(operand)])
+                case ast.Compare():
+                    return self.comparison(node)
+                case ast.BoolOp():
+                    return self.logic(node)
+                case ast.IfExp(test, body, orelse):
+                    condition = self.value(test, BOOL)
+                    chosen = self.under(condition, lambda: self.operand(body))
+                    return select(condition, chosen, self.under(negation(condition), lambda: self.operand(orelse)))
+                case ast.Call(ast.Name(name), args, []):
+                    return self.call(name, args)
+            return self.special(node)
+        except InputError as error:
+            raise self.located(error, node) from None
+
+    def operator(self, op: ast.AST) -> str:
+        if type(op) not in _OPERATORS:
+            raise InputError("this operator is not in the language")
+        return _OPERATORS[type(op)]
+
+    def comparison(self, node: ast.Compare) -> Value:
+        result, left = TRUE, self.operand(node.left)
+        for op, side in zip(node.ops, node.comparators):
+            right = self.under(result, lambda side=side: self.operand(side))  # type: ignore[misc]
+            link = settle(operate(self.operator(op), [left, right]))
+            result, left = link if result is TRUE else apply("and", result, link), right
+        return result
+
+    def logic(self, node: ast.BoolOp) -> Value:
+        op = "and" if isinstance(node.op, ast.And) else "or"
+        result = self.value(node.values[0], BOOL)
+        for side in node.values[1:]:
+            undecided = result if op == "and" else negation(result)
+            right = self.under(undecided, lambda side=side: self.value(side, BOOL))  # type: ignore[misc]
+            result = apply(op, result, settle(right))
+        return result
+
+    def type(self, node: ast.expr) -> Type:
+        name = ast.unparse(node)
+        if name not in TYPES:
+            advice = {"int": ": write index or i32", "float": ": write f32 or f64"}.get(name) or suggestion(name, TYPES)
+            raise self.source.error(node, f"{name} is not a type{advice}")
+        return TYPES[name]
+
+    def name(self, name: str) -> Operand:
+        if name in self.names:
+            return self.names[name]
+        if name in ("inf", "nan"):
+            return float(name)
+        raise InputError(f"{name} is not defined{suggestion(name, self.names)}")
+
+    def call(self, name: str, args: list[ast.expr]) -> Operand:
+        match args:
+            case [operand] if name in TYPES:
+                return cast(self.operand(operand), TYPES[name])
+            case [operand, type_] if name == "bitcast":
+                return convert(name, self.value(operand), self.type(type_))
+        if name in TYPES or name == "bitcast":
+            raise InputError(f"write {name}({'x, type' if name == 'bitcast' else 'x'})")
+        if name not in FUNCTIONS:
+            raise InputError(f"{name} is not a function of the language{suggestion(name, [*FUNCTIONS, *TYPES])}")
+        return operate(name, [self.operand(arg) for arg in args])
+
+    def special(self, node: ast.expr) -> Operand:
+        """Any other form of expression."""
+        raise InputError("this kind of expression is not in the language")
+
+    def under(self, condition: Value, read: Callable[[], Operand]) -> Operand:
+        """An operand that is evaluated only where `condition` holds."""
+        return read()

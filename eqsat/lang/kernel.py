@@ -1,0 +1,366 @@
+"""The kernel language: a module's syntax tree to a `Kernel`."""
+
+import ast
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from eqsat.ir.kernel import Assume, Buffer, Declare, For, Kernel, Load, LoopKind, Store, While
+from eqsat.ir.source import InputError, Place
+from eqsat.ir.types import BOOL, INDEX, TYPES, Type
+from eqsat.ir.values import ZERO, Value, convert, negation, var
+from eqsat.lang.builder import Binding, Builder, Unset
+from eqsat.lang.expression import ExpressionReader, operate, suggestion
+from eqsat.lang.literals import Operand, select, settle
+from eqsat.lang.source import Source
+from eqsat.lang.validate import validate
+
+MAX_STATEMENTS = 200_000  # counted after helpers are inlined
+_LOOPS: dict[str, LoopKind] = {"range": "range", "grid": "grid", "threads": "threads"}
+_UNSUPPORTED = {"shared", "barrier", "print", "arange", "stack", "broadcast", "reshape", "store"}
+
+
+@dataclass
+class Module:
+    """What a kernel can refer to: named constants, and functions with the text that they came from."""
+
+    constants: dict[str, Operand] = field(default_factory=dict)
+    functions: dict[str, tuple[ast.FunctionDef, Source]] = field(default_factory=dict)
+
+
+def parse_kernel(text: str, file: str = "<kernel>", name: str | None = None) -> Kernel:
+    """The kernel in a module's text. `name` picks one, where there are several."""
+    source, module = Source(text, file), Module()
+    for node in source.module():
+        reader = ExpressionReader(source, module.constants)
+        match node:
+            case ast.Import() | ast.ImportFrom() | ast.Expr(ast.Constant()):
+                pass
+            case ast.FunctionDef():
+                module.functions[node.name] = node, source
+            case ast.Assign([target], value):
+                module.constants |= {ast.unparse(t): reader.operand(v) for t, v in _pairs(target, value)}
+            case ast.AnnAssign(ast.Name(constant), annotation, ast.expr() as value):
+                typed = ast.unparse(annotation) in TYPES
+                module.constants[constant] = (
+                    reader.value(value, reader.type(annotation)) if typed else reader.operand(value)
+                )
+            case _:
+                raise source.error(node, "only constants, functions and imports may stand at the top of a kernel file")
+    if name is not None and name not in module.functions:
+        raise InputError(f"there is no function {name}{suggestion(name, module.functions)}", Place(file))
+    return build_kernel(module, name or _only_kernel(module, file))
+
+
+def build_kernel(module: Module, name: str) -> Kernel:
+    definition, source = module.functions[name]
+    try:
+        return validate(_KernelReader(source, module).kernel(definition))
+    except RecursionError:
+        raise source.error(definition, "this kernel is nested too deeply") from None
+
+
+def _only_kernel(module: Module, file: str) -> str:
+    definitions = [definition for definition, _ in module.functions.values()]
+    called = {ast.unparse(node.func) for each in definitions for node in ast.walk(each) if isinstance(node, ast.Call)}
+    kernels = [each.name for each in definitions if each.name not in called and not _returns(each)]
+    if len(kernels) > 1:
+        raise InputError(f"there are several kernels ({', '.join(kernels)}): pick one with --kernel", Place(file))
+    if not kernels:
+        raise InputError("there is no kernel here: a kernel is a `def` with no `return`", Place(file))
+    return kernels[0]
+
+
+def _returns(node: ast.AST) -> bool:
+    return any(isinstance(inner, ast.Return) and inner.value for inner in ast.walk(node))
+
+
+def _pairs(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple) and len(target.elts) == len(value.elts):
+        return list(zip(target.elts, value.elts))
+    return [(target, value)]
+
+
+def _elements(node: ast.expr) -> list[ast.expr]:
+    return node.elts if isinstance(node, ast.Tuple) else [node]
+
+
+def _assigned(loop: ast.For | ast.While) -> Iterator[str]:
+    return (node.id for node in ast.walk(loop) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+
+
+class _KernelReader(ExpressionReader):
+    def __init__(self, source: Source, module: Module) -> None:
+        super().__init__(source, module.constants)
+        self.functions = module.functions
+        self.builder = Builder()
+        self.inlining: list[str] = []
+        self.statements = 0
+
+    @property
+    def bindings(self) -> dict[str, Binding]:
+        return self.builder.scope.names
+
+    def kernel(self, definition: ast.FunctionDef) -> Kernel:
+        annotations = {}
+        for arg in self.arguments(definition):
+            if arg.annotation is None or arg.arg in annotations:
+                raise self.source.error(arg, f"{arg.arg} needs a name of its own and a type, such as index or f32[n]")
+            annotations[arg.arg] = self.unquoted(arg.annotation)
+        params: dict[str, Buffer | Value] = {}
+        for name, node in sorted(annotations.items(), key=lambda item: isinstance(item[1], ast.Subscript)):
+            if isinstance(node, ast.Subscript):
+                params[name] = Buffer(name, *self.buffer_type(node))
+            else:
+                params[name] = self.bindings[name] = var(name, self.type(node))
+        self.bindings.update(params)
+        self.block(definition.body)
+        ordered = tuple(params[name] for name in annotations)
+        return Kernel(definition.name, ordered, self.builder.scope.block, self.builder.labels)
+
+    def arguments(self, definition: ast.FunctionDef) -> list[ast.arg]:
+        args = definition.args
+        if args.vararg or args.kwarg or args.kwonlyargs or args.defaults:
+            raise self.source.error(definition, "parameters must be plain: no defaults, *args or **kwargs")
+        return args.posonlyargs + args.args
+
+    def unquoted(self, annotation: ast.expr) -> ast.expr:
+        if not (isinstance(annotation, ast.Constant) and isinstance(annotation.value, str)):
+            return annotation
+        tree = Source(annotation.value, self.source.file, self.source.place(annotation).line).expression()
+        for node in ast.walk(tree):
+            ast.copy_location(node, annotation)
+        return tree
+
+    def buffer_type(self, node: ast.expr) -> tuple[Type, tuple[Value, ...]]:
+        if not isinstance(node, ast.Subscript) or not _elements(node.slice):
+            raise self.source.error(node, "expected a type with extents, such as f32[4, 4]")
+        return self.type(node.value), tuple(self.value(extent, INDEX) for extent in _elements(node.slice))
+
+    # Expressions
+
+    def name(self, name: str) -> Operand:
+        match self.bindings.get(name):
+            case None if name in self.names or name in ("inf", "nan"):
+                return super().name(name)
+            case None:
+                raise InputError(f"{name} is not defined{suggestion(name, [*self.bindings, *self.names])}")
+            case Buffer():
+                raise InputError(f"{name} is a buffer: give it subscripts, as in {name}[i]")
+            case Unset(reason):
+                raise InputError(f"{name} {reason}")
+            case operand:
+                return operand
+
+    def special(self, node: ast.expr) -> Operand:
+        if isinstance(node, ast.Subscript):
+            return self.builder.load(*self.element(node), self.source.place(node))
+        return super().special(node)
+
+    def element(self, node: ast.Subscript) -> tuple[Buffer, tuple[Value, ...]]:
+        flat = isinstance(node.value, ast.Attribute) and node.value.attr == "flat"
+        name = ast.unparse(node.value).removesuffix(".flat")
+        buffer = self.bindings.get(name)
+        if not isinstance(buffer, Buffer):
+            buffers = [other for other, binding in self.bindings.items() if isinstance(binding, Buffer)]
+            raise self.source.error(node, f"{name} is not a buffer{suggestion(name, buffers)}")
+        given, wanted = _elements(node.slice), 1 if flat else len(buffer.shape)
+        if len(given) != wanted:
+            cause = f"{ast.unparse(node.value)} takes {wanted} subscript{'s' * (wanted > 1)}, not {len(given)}"
+            raise self.source.error(node, cause)
+        subscripts = [self.value(subscript) for subscript in given]
+        for subscript, value in zip(given, subscripts):
+            if not value.type.is_integer:
+                raise self.source.error(subscript, f"a subscript must be an integer, not {value.type}")
+        return buffer, tuple(convert("cast", subscript, INDEX) for subscript in subscripts)
+
+    def under(self, condition: Value, read: Callable[[], Operand]) -> Operand:
+        return self.builder.under(condition, read)
+
+    def call(self, name: str, args: list[ast.expr]) -> Operand:
+        if name in self.functions:
+            if not _returns(self.functions[name][0]):
+                raise InputError(f"{name} returns no value")
+            return self.inline(name, args, self.result)
+        if name in _UNSUPPORTED:
+            raise InputError(f"{name} is not supported: eqsat has no tiles, shared memory, barriers or print")
+        return super().call(name, args)
+
+    def inline(self, name: str, args: list[ast.expr], run: Callable[[list[ast.stmt]], Operand]) -> Operand:
+        definition, source = self.functions[name]
+        params = self.arguments(definition)
+        if name in self.inlining:
+            raise InputError(f"{name} calls itself, but helpers are inlined")
+        if len(args) != len(params):
+            raise InputError(f"{name} takes {len(params)} argument{'s' * (len(params) != 1)}, not {len(args)}")
+        given = {param.arg: self.argument(arg, param.annotation) for param, arg in zip(params, args)}
+        scope, caller = self.builder.scope, self.source
+        saved = scope.names, scope.homes
+        scope.names, scope.homes, self.source = given, {}, source
+        self.inlining.append(name)
+        result = run(definition.body)
+        self.inlining.pop()
+        (scope.names, scope.homes), self.source = saved, caller
+        if definition.returns and not isinstance(result, Value):
+            return settle(result, TYPES.get(ast.unparse(definition.returns)))
+        return result
+
+    def argument(self, node: ast.expr, annotation: ast.expr | None) -> Binding:
+        if isinstance(node, ast.Name) and isinstance(self.bindings.get(node.id), Buffer):
+            return self.bindings[node.id]
+        type_ = TYPES.get(ast.unparse(annotation)) if annotation else None
+        return self.value(node, type_) if type_ else self.operand(node)
+
+    def result(self, body: list[ast.stmt]) -> Operand:
+        """What a helper's statements return."""
+        for position, node in enumerate(body):
+            match node:
+                case ast.Return(ast.expr() as value):
+                    return self.operand(value)
+                case ast.If(test, taken, other) if _returns(node):
+                    return self.either(
+                        self.value(test, BOOL), taken + body[position + 1 :], other + body[position + 1 :]
+                    )
+            self.block([node])
+        raise InputError(f"{self.inlining[-1]} must return a value on every path")
+
+    def either(self, condition: Value, taken: list[ast.stmt], other: list[ast.stmt]) -> Operand:
+        names = dict(self.bindings)
+        first = self.under(condition, lambda: self.result(taken))
+        self.builder.scope.names = names
+        return select(condition, first, self.under(negation(condition), lambda: self.result(other)))
+
+    # Statements
+
+    def block(self, body: list[ast.stmt]) -> Operand:
+        for node in body:
+            try:
+                self.statements += 1
+                if self.statements > MAX_STATEMENTS:
+                    raise InputError(f"with its helpers inlined, the kernel has over {MAX_STATEMENTS:,} statements")
+                self.statement(node, self.source.place(node))
+            except InputError as error:
+                raise self.located(error, node) from None
+        return ZERO
+
+    def statement(self, node: ast.stmt, place: Place) -> None:
+        match node:
+            case ast.Pass() | ast.Expr(ast.Constant()):
+                pass
+            case ast.Expr(ast.Call(ast.Name("assume"), [condition], [])):
+                self.builder.add(Assume(self.value(condition, BOOL), place=place))
+            case ast.Expr(ast.Call(ast.Name(name), args, [])) if name in self.functions:
+                self.inline(name, args, self.result if _returns(self.functions[name][0]) else self.block)
+            case ast.Expr(value):
+                self.operand(value)
+                raise InputError("this value is not used: assign it or store it")
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("local"), [spec], [])):
+                self.scratch(name, spec, place)
+            case ast.Assign(targets, value):
+                pairs = [pair for target in targets for pair in _pairs(target, value)]
+                operands = {source: self.operand(source) for source in dict.fromkeys(source for _, source in pairs)}
+                for target, source in pairs:
+                    self.assign(target, operands[source])
+            case ast.AnnAssign(target, annotation, ast.expr() as value):
+                self.assign(target, self.value(value, self.type(annotation)))
+            case ast.AugAssign(target, op, value):
+                self.assign(target, operate(self.operator(op), [self.operand(target), self.operand(value)]))
+            case ast.If(test, body, orelse):
+                condition_value = self.value(test, BOOL)
+                with self.builder.nested() as taken:
+                    self.block(body)
+                with self.builder.nested() as other:
+                    self.block(orelse)
+                self.builder.join(condition_value, taken, other, place)
+            case ast.For(ast.Name(name), ast.Call(ast.Name(kind), args, []), _, []) if kind in _LOOPS:
+                self.for_loop(node, name, _LOOPS[kind], args, place)
+            case ast.For():
+                raise InputError("write `for i in range(...)`, `grid(n)` or `threads(n)`, with no `else`")
+            case ast.While(orelse=[]):
+                self.while_loop(node, place)
+            case ast.Return():
+                raise InputError("only a helper can `return`, with a value, and not from inside a loop: use an `if`")
+            case _:
+                raise InputError(f"`{place.text[place.column - 1 :].split()[0]}` is not in the language here")
+
+    def scratch(self, name: str, spec: ast.expr, place: Place) -> None:
+        if isinstance(self.bindings.get(name), Value):
+            raise InputError(f"{name} is a variable already")
+        self.bindings[name] = buffer = Buffer(self.builder.unique(name), *self.buffer_type(spec), "local")
+        self.builder.add(Declare(buffer, place=place))
+
+    def assign(self, target: ast.expr, operand: Operand) -> None:
+        if isinstance(target, ast.Subscript):
+            buffer, subscripts = self.element(target)
+            value = settle(operand, buffer.type)
+            if value.type is not buffer.type:
+                raise InputError(f"the buffer holds {buffer.type}, not {value.type}: write {buffer.type}(...)")
+            self.builder.add(Store(buffer, subscripts, value, place=self.source.place(target)))
+            return
+        if not isinstance(target, ast.Name):
+            raise self.source.error(target, "only a variable or a buffer's element can be assigned")
+        name, old = target.id, self.bindings.get(target.id)
+        if isinstance(old, Buffer):
+            raise InputError(f"{name} is a buffer: store to an element, as in {name}[i] = ...")
+        value = settle(operand, old.type if isinstance(old, Value) else None)
+        if isinstance(old, Value) and old.type is not value.type:
+            raise InputError(f"{name} is {old.type}, not {value.type}: a variable keeps its first type")
+        self.bindings[name] = value
+        self.builder.labels.setdefault(value, name)
+
+    def for_loop(self, node: ast.For, name: str, kind: LoopKind, args: list[ast.expr], place: Place) -> None:
+        if not 1 <= len(args) <= (3 if kind == "range" else 1):
+            raise InputError("range takes one to three arguments" if kind == "range" else f"{kind} takes one argument")
+        if not isinstance(self.bindings.get(name), Unset | None):
+            raise self.source.error(node.target, f"{name} is in use: give the loop variable a name of its own")
+        start, stop = [ZERO, *(self.value(arg, INDEX) for arg in args[:2])][-2:]
+        step = self.value(args[2], INDEX) if len(args) == 3 else settle(1)
+        if step.op != "const" or step is ZERO:
+            raise self.source.error(args[2], "the step must be a literal other than 0")
+        variable, changed = var(self.builder.unique(name)), self.changed(node)
+        carried = changed if kind == "range" else []
+        self.builder.save(carried)
+        with self.builder.nested() as body:
+            body.contents.clear()
+            self.builder.restore(carried)
+            body.names[name] = variable
+            self.block(node.body)
+            self.builder.save(carried)
+        self.builder.add(For(kind, variable, start, stop, step.data, body.block, place=place))
+        self.leave(body.names, carried, place)
+        if kind != "range":
+            reason = f"has a value for each instance of the loop on line {place.line}, and none after it"
+            self.bindings.update(dict.fromkeys(changed, Unset(reason)))
+
+    def while_loop(self, node: ast.While, place: Place) -> None:
+        carried = self.changed(node)
+        self.builder.save(carried)
+        with self.builder.nested() as body:
+            body.contents.clear()
+            self.builder.restore(carried)
+            condition = self.value(node.test, BOOL)
+            head, body.effects = body.block, []
+            if not all(isinstance(effect, Load) for effect in head):
+                raise self.source.error(
+                    node.test, "a `while` condition cannot call a helper with loops: use a variable"
+                )
+            self.block(node.body)
+            self.builder.save(carried)
+        self.builder.add(While(head, condition, body.block, place=place))
+        self.leave(body.names, carried, place)
+
+    def changed(self, loop: ast.For | ast.While) -> list[str]:
+        """The variables set before the loop that it assigns."""
+        names = [
+            name for name in dict.fromkeys(_assigned(loop)) if not isinstance(self.bindings.get(name), Unset | None)
+        ]
+        for name in names:
+            if isinstance(binding := self.bindings[name], Buffer):
+                raise InputError(f"{name} is a buffer, and cannot be assigned in the loop")
+            self.bindings[name] = settle(self.name(name)) if not isinstance(binding, Value) else binding
+        return names
+
+    def leave(self, inner: Mapping[str, Binding], carried: list[str], place: Place) -> None:
+        unset = Unset(f"exists only inside the loop on line {place.line}: set it before the loop")
+        for name in inner:
+            self.bindings.setdefault(name, unset)
+        self.builder.restore(carried)

@@ -1,0 +1,101 @@
+"""Lone expressions, and the JSON Lines files that hold them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from eqsat.ir.source import InputError, Place
+from eqsat.ir.types import BOOL, INDEX, TYPES, Type
+from eqsat.ir.values import TRUE, Value, all_of, apply, var
+from eqsat.lang.expression import ExpressionReader, suggestion
+from eqsat.lang.literals import Operand, settle
+from eqsat.lang.source import Source
+
+# A type's name, or an `index` with inclusive bounds, of which either or both may be missing.
+Declaration = str | Sequence[int | None] | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An expression, and all that is known of its variables."""
+
+    value: Value
+    facts: Value = TRUE
+
+
+class Row(msgspec.Struct):
+    expr: str
+    vars: dict[str, str | tuple[int | None, int | None] | None] = {}
+    assume: str | None = None
+    id: Any = None
+
+
+class _OpenReader(ExpressionReader):
+    def name(self, name: str) -> Operand:
+        return super().name(name) if name in self.names or name in ("inf", "nan") else var(name)
+
+
+def parse_problem(
+    expr: str, declarations: Mapping[str, Declaration], assume: str | None = None, *, strict: bool = False
+) -> Problem:
+    """An undeclared variable is an error if `strict`, and otherwise an `index` without bounds."""
+    names: dict[str, Operand] = {}
+    facts = []
+    for name, declaration in declarations.items():
+        names[name] = variable = var(name, _type(name, declaration))
+        if declaration is not None and not isinstance(declaration, str):
+            facts += _bounds(variable, declaration)
+
+    def read(text: str, title: str, type_: Type | None) -> Value:
+        source = Source(text.strip(), title)
+        return (ExpressionReader if strict else _OpenReader)(source, names).value(source.expression(), type_)
+
+    if assume:
+        facts.append(read(assume, "assume", BOOL))
+    return Problem(read(expr, "expr", None), all_of(facts))
+
+
+def _type(name: str, declaration: Declaration) -> Type:
+    if not isinstance(declaration, str):
+        return INDEX
+    if declaration not in TYPES:
+        raise InputError(f"{name}: {declaration} is not a type{suggestion(declaration, TYPES)}")
+    return TYPES[declaration]
+
+
+def _bounds(variable: Value, bounds: Sequence[int | None]) -> Iterator[Value]:
+    if len(bounds) != 2:
+        raise InputError(f"{variable}: give a type's name, or two inclusive bounds")
+    low, high = bounds
+    if low is not None and high is not None and low > high:
+        raise InputError(f"{variable}: the lower bound {low} is above the upper bound {high}")
+    if low is not None:
+        yield apply("le", settle(low, INDEX), variable)
+    if high is not None:
+        yield apply("le", variable, settle(high, INDEX))
+
+
+def row_id(line: str) -> Any:
+    """The row's id, if that much of it can be read."""
+    try:
+        return msgspec.json.decode(line, type=dict[str, Any]).get("id")
+    except (msgspec.DecodeError, RecursionError):
+        return None
+
+
+def parse_row(line: str) -> Problem:
+    try:
+        row = msgspec.json.decode(line, type=Row)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(str(error)) from None
+    return parse_problem(row.expr, row.vars, row.assume, strict=True)
+
+
+def locate(error: InputError, file: str, number: int, line: str) -> InputError:
+    """An error in a row, placed in its file."""
+    column = 1
+    if error.place is not None and error.place.text and error.place.text in line:
+        column = line.index(error.place.text, max(0, line.find(f'"{error.place.file}"'))) + error.place.column
+    return InputError(error.cause, Place(file, number, column, line))
