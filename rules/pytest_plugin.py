@@ -1,0 +1,1 @@
+"""Collects each rule of a `.rules` file as a test."""
