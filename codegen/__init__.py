@@ -1,0 +1,1 @@
+"""Targets, the linearizer, and C and CUDA text."""

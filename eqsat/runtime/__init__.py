@@ -1,0 +1,1 @@
+"""Running kernels on NumPy arrays."""

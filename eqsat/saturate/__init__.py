@@ -1,0 +1,1 @@
+"""Equality saturation: values in, equal and cheaper values out."""

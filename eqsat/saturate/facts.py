@@ -1,0 +1,164 @@
+"""What is known of the integers at one place in a program: a range for every term."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from eqsat.ir.types import BOOL, INDEX
+from eqsat.rules import ranges
+from eqsat.rules.ranges import Range, meet, point, scaled_sum, whole
+from eqsat.saturate.inequalities import is_nonnegative
+from eqsat.saturate.terms import Term, Terms
+
+_ZERO, _ONE, _EITHER = point(0), point(1), Range(0, 1)
+# An `index` beyond 64 bits is the kernel's error, so cutting bounds off far past that loses nothing.
+_FAR = 1 << 512
+_MAX_STEPS = 24  # how far one fact is pushed down into operands
+
+
+class Facts:
+    """Raises `Empty` from any method, once it finds that what it was told cannot all be true."""
+
+    def __init__(self, terms: Terms, outer: Facts | None = None) -> None:
+        self.terms = terms
+        self.known: dict[Term, Range] = dict(outer.known) if outer else {}  # of atoms and primitive sums
+        self.sums: dict[Term, tuple[Term, ...]] = dict(outer.sums) if outer else {}  # the known ones, by each atom
+        self.related: int = outer.related if outer else 0  # the leaves of all known sums
+        self.version = 0  # goes up with everything learnt
+        self._ranges: dict[Term, Range] = {}
+        self._signs: dict[Term, bool] = {}
+        self._settled = 0
+
+    def refresh(self) -> None:
+        """Let what was learnt of operands reach the terms that use them. Until then ranges are right, but loose."""
+        if self._settled != self.version:
+            self._settled = self.version
+            self._ranges.clear()
+            self._signs.clear()
+
+    def range(self, term: Term) -> Range:
+        """Of an integer, or of a bool as 0 or 1."""
+        found = self._ranges.get(term)
+        if found is None:
+            found = self._of_sum(term) if term.op == "sum" else self._of_atom(term)
+            if term in self.known:
+                found = meet(found, self.known[term])
+            self._ranges[term] = found
+        return found
+
+    def nonnegative(self, term: Term) -> bool:
+        """Whether an `index` is proved to be at least 0, by its range or from how its atoms are related."""
+        lo, hi, _ = self.range(term)
+        if lo >= 0 or hi < 0:
+            return lo >= 0
+        if term not in self._signs:
+            self._signs[term] = is_nonnegative(term, self)
+        return self._signs[term]
+
+    def _of_sum(self, term: Term) -> Range:
+        total = point(term.constant)
+        for atom, factor in term.parts:
+            total = scaled_sum(self.range(atom), factor, total)
+        if term.type.wraps:
+            return ranges.wrapped(total, term.type)
+        if term.leaves & self.related and len(term.parts) > 1:
+            coefficients = dict(term.parts)
+            for atom, factor in term.parts:
+                for known in self.sums.get(atom, ()):
+                    first, k = known.parts[0]
+                    times = factor // k
+                    if first is atom and all(coefficients.get(a) == j * times for a, j in known.parts):
+                        rest = self.range(self.terms.add(term, -times, known))
+                        total = meet(total, scaled_sum(self.known[known], times, rest))
+        return total
+
+    def _of_atom(self, term: Term) -> Range:
+        op, type_, args = term.op, term.type, term.args
+        if op == "const":
+            return point(term.data)
+        if op == "ge0":
+            return _ONE if self.nonnegative(args[0]) else _ZERO if self.nonnegative(-args[0] - 1) else _EITHER
+        if op == "eq0":
+            truth = ranges.equal(self.range(args[0]), _ZERO)
+            return _ZERO if truth.hi and (self.nonnegative(args[0] - 1) or self.nonnegative(-args[0] - 1)) else truth
+        if op == "select":
+            return ranges.join(self.range(args[1]), self.range(args[2]))
+        if not args or args[0].type.is_float:
+            return whole(type_)
+        operands = [self.range(arg) for arg in args]
+        if op in ("cast", "bitcast"):
+            return ranges.FORWARD["ne"](operands[0], _ZERO) if type_ is BOOL else ranges.wrapped(operands[0], type_)
+        if args[0].type is BOOL:
+            logic = ranges.LOGIC["ne" if op == "xor" else op]
+            return logic(*operands) if op == "not" else reduce(logic, operands)
+        if op in ranges.SHIFTS:
+            result = ranges.SHIFTS[op](operands[0], operands[1], type_.bits)
+        elif op in ("mul", "times"):
+            result = reduce(ranges.multiply, operands)
+        else:
+            result = ranges.FORWARD[op](*operands)
+        if type_.wraps:
+            return ranges.wrapped(result, type_)
+        return result if result.lo >= -_FAR and result.hi <= _FAR else Range(-_FAR, _FAR)
+
+    def assume(self, condition: Term) -> None:
+        """Take it that the condition holds. Its conjuncts narrow one another, so they are gone over twice."""
+        conjuncts = condition.args if condition.op == "and" else (condition,)
+        for conjunct in conjuncts:
+            self.learn(conjunct, _ONE)
+            self.refresh()
+        for term in self.sums_of(condition.leaves):
+            for operand, narrowed in self._consequences(term, self.range(term)):
+                self.learn(operand, narrowed)
+        self.refresh()
+
+    def sums_of(self, leaves: int) -> list[Term]:
+        """The known sums that depend on any of these leaves."""
+        return [term for term in self.known if term.op == "sum" and term.leaves & leaves]
+
+    def learn(self, term: Term, bounds: Range, steps: int = _MAX_STEPS) -> None:
+        """Take it that the term lies in `bounds`, and draw the consequences for its operands."""
+        old = self.range(term)
+        new = meet(old, bounds)
+        if new == old:
+            return
+        self.version += 1
+        self._ranges[term] = new
+        if term.op == "sum" and term.type is INDEX:
+            primitive, factor = self.terms.primitive(term)
+            if primitive is not term:
+                self.learn(primitive, ranges.reduced(ranges.unscaled(new, factor, point(term.constant))), steps)
+                return
+            if term not in self.known:
+                self.related |= term.leaves
+                for atom in dict.fromkeys(each for atom in term.args for each in (atom, *atom.factors)):
+                    self.sums[atom] = (*self.sums.get(atom, ()), term)
+        self.known[term] = new
+        if steps:
+            for operand, narrowed in self._consequences(term, new):
+                self.learn(operand, narrowed, steps - 1)
+
+    def _consequences(self, term: Term, bounds: Range) -> list[tuple[Term, Range]]:
+        op, args = term.op, term.args
+        if not args or args[-1].type.is_float:
+            return []
+        if op == "sum":
+            rests = [
+                (atom, k, self.range(self.terms.add(term, -k, atom))) for atom, k in term.parts if term.type is INDEX
+            ]
+            return [(atom, ranges.reduced(ranges.unscaled(bounds, k, rest))) for atom, k, rest in rests]
+        if op == "ge0":
+            return [(args[0], ranges.BACKWARD["le"](bounds, _ZERO, self.range(args[0]))[1])]
+        if op == "eq0":
+            return [(args[0], ranges.BACKWARD["eq"](bounds, _ZERO, self.range(args[0]))[1])]
+        if op == "not" and term.type is BOOL:
+            return [(args[0], ranges.LOGIC["not"](bounds))]
+        if op in ("and", "or") and term.type is BOOL:
+            undecided = [arg for arg in args if self.range(arg) != point(op == "and")]
+            return [(arg, bounds) for arg in undecided] if bounds.lo == (op == "and") or len(undecided) == 1 else []
+        if op == "cast" and term.type is not BOOL:
+            source = self.range(args[0])
+            return [(args[0], bounds)] if ranges.wrapped(source, term.type) == source else []
+        if op in ranges.BACKWARD:  # none of these wraps, but for `MIN // -1`, whose divisor is not positive
+            return list(zip(args, ranges.BACKWARD[op](bounds, *map(self.range, args))))
+        return []

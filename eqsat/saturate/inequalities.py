@@ -1,0 +1,109 @@
+"""Proves that a polynomial is not negative where ranges alone cannot, because its atoms are related.
+
+It eliminates one atom at a time, the heaviest first, as Fourier and Motzkin do: by cases, or by subtracting a
+multiple of something known not to be negative. What is known comes from the facts and from `ranges`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from eqsat.ir.types import INDEX
+from eqsat.rules.ranges import CASES, INEQUALITIES
+from eqsat.saturate.terms import Term, below, lightness
+
+if TYPE_CHECKING:
+    from eqsat.saturate.facts import Facts
+
+_FUEL = 120  # eliminations for one question
+
+
+def is_nonnegative(term: Term, facts: Facts) -> bool:
+    return _Search(facts).prove(term, (), ())
+
+
+class _Search:
+    def __init__(self, facts: Facts) -> None:
+        self.facts, self.terms = facts, facts.terms
+        self.fuel = _FUEL
+
+    def prove(self, goal: Term, local: tuple[Term, ...], used: tuple[Term, ...]) -> bool:
+        """`local` is what the cases so far say is not negative. A known sum is `used` at most once."""
+        normal = self.terms.ge0(goal)
+        if not normal.args:
+            return normal is self.terms.true
+        goal = normal.args[0]
+        lo, hi, _ = self.facts.range(goal)
+        if lo >= 0 or hi < 0 or self.fuel <= 0 or not self.entangled(goal, local):
+            return lo >= 0
+        self.fuel -= 1
+        pivot = max(self.factors(goal), key=lightness)
+        slope, rest = self.split(goal, pivot)
+        sign = self.sign(slope)
+        for known, origin in self.inequalities(pivot, local, used) if sign else ():
+            its_slope, its_rest = self.split(known, pivot)
+            if self.facts.range(its_slope * sign).lo > 0:
+                # goal * scale - known * slope has no pivot. An integer above -1 is at least 0.
+                scale = its_slope * sign
+                remaining = tuple(fact for fact in local if fact is not known)
+                if self.prove(rest * scale - its_rest * slope * sign + scale - 1, remaining, (*used, origin)):
+                    return True
+        cases = self.cases(pivot)
+        if cases and sign != {"min": -1, "max": 1}.get(pivot.op):
+            return all(self.prove(rest + slope * value, local + why, used) for value, why in cases)
+        bounds = self.facts.range(pivot)
+        return sign != 0 and self.prove(rest + slope * (bounds.lo if sign > 0 else bounds.hi), local, used)
+
+    @staticmethod
+    def factors(goal: Term) -> list[Term]:
+        return [factor for atom, _ in goal.parts for factor in atom.factors]
+
+    def entangled(self, goal: Term, local: tuple[Term, ...]) -> bool:
+        """Whether there is any relation for the range to have missed."""
+        seen = 0
+        for factor in self.factors(goal):
+            if factor.op == "mod" and not factor.args[1].parts and factor not in self.facts.sums:
+                continue  # its range is all that is known of it
+            if factor.leaves & seen or factor.op == "select":
+                return True
+            seen |= factor.leaves
+        if any(fact.leaves & seen for fact in local):
+            return True
+        return bool(seen & self.facts.related) and (
+            seen.bit_count() > 1 and any(term in self.facts.sums for term in below([goal]))
+        )
+
+    def split(self, term: Term, pivot: Term) -> tuple[Term, Term]:
+        """`slope` and `rest`, where the term is `pivot * slope + rest`."""
+        slope, rest = self.terms.const(0), {}
+        for atom, k in term.parts:
+            if pivot in atom.factors:
+                others = list(atom.factors)
+                others.remove(pivot)
+                slope = self.terms.add(slope, k, self.terms.product(INDEX, others))
+            else:
+                rest[atom] = k
+        return slope, self.terms.of_parts(INDEX, tuple(rest.items()), term.constant)
+
+    def sign(self, term: Term) -> int:
+        lo, hi, _ = self.facts.range(term)
+        return 1 if lo >= 0 else -1 if hi <= 0 else 0
+
+    def inequalities(self, pivot: Term, local: tuple[Term, ...], used: tuple[Term, ...]) -> Iterator[tuple[Term, Term]]:
+        """Terms with the pivot that are not negative, each with where it came from."""
+        yield from ((fact, fact) for fact in local if pivot in self.factors(fact))
+        for known in self.facts.sums.get(pivot, ()):
+            if known not in used:
+                lo, hi, _ = self.facts.known[known]
+                yield from ((known - lo, known), (-known + hi, known))
+        divides = pivot.op in ("floordiv", "mod")
+        if pivot.op in INEQUALITIES and (not divides or self.facts.range(pivot.args[1]).lo > 0):
+            yield from ((fact, pivot) for fact in INEQUALITIES[pivot.op](pivot, *pivot.args))
+
+    def cases(self, pivot: Term) -> list[tuple[Term, tuple[Term, ...]]]:
+        if pivot.op == "select":
+            test, chosen, other = pivot.args
+            sides = (chosen, test), (other, self.terms.negation(test))
+            return [(value, condition.args if condition.op == "ge0" else ()) for value, condition in sides]
+        return [(value, (why,)) for value, why in CASES[pivot.op](*pivot.args)] if pivot.op in CASES else []

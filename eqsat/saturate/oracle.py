@@ -1,0 +1,33 @@
+"""Answers from the range analysis alone, for passes that need no rewriting."""
+
+from __future__ import annotations
+
+from eqsat.ir.values import Value
+from eqsat.rules.ranges import Empty
+from eqsat.saturate.facts import Facts
+from eqsat.saturate.terms import Terms
+
+
+class RangeOracle:
+    """An `Oracle`. Where the facts contradict one another, the place is never reached, and any answer is right."""
+
+    def __init__(self, facts: Facts | None = None, *, reachable: bool = True) -> None:
+        self.facts = facts or Facts(Terms())
+        self.reachable = reachable
+
+    def given(self, condition: Value) -> RangeOracle:
+        inner = Facts(self.facts.terms, self.facts)
+        try:
+            inner.assume(inner.terms.operand(condition))
+        except Empty:
+            return RangeOracle(self.facts, reachable=False)
+        return RangeOracle(inner, reachable=self.reachable)
+
+    def bounds(self, value: Value) -> tuple[int, int]:
+        try:
+            return self.facts.range(self.facts.terms.read(value))[:2]
+        except Empty:
+            return 0, 0
+
+    def holds(self, condition: Value) -> bool:
+        return self.bounds(condition)[0] == 1

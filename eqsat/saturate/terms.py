@@ -1,0 +1,343 @@
+"""Terms: values with the ring laws applied, so that sums which are equal as polynomials are one object.
+
+An integer term is a constant plus multiples of *atoms*, the terms that are not sums. A comparison of `index` values
+is `ge0` or `eq0` of their difference. `and`, `or` and products of integers hold all their operands in one order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from math import gcd
+from typing import Any
+
+from eqsat.ir.ops import COMPARISONS, DIVISIONS, LIBRARY, commutes
+from eqsat.ir.types import BOOL, INDEX, Type
+from eqsat.ir.values import Value, postorder
+
+# A value past these is an opaque leaf of the terms that use it. That bounds recursion, and keeps reading linear.
+MAX_HEIGHT = 48
+MAX_PARTS = 64
+_MAX_EXPANSION = 24  # a product of sums that would have more parts stays a product
+_MAX_DEGREE = 8
+
+# The lightest term of a class stands for it. Weights favour the forms that the rules know most about, not the cheap.
+_WEIGHTS = {"floordiv": 400, "mod": 420, "tdiv": 460, "tmod": 480, "select": 600, "min": 50, "max": 50, "cast": 50}
+_WEIGHTS |= {"shr": 500, "shl": 500, "offset": 100_000}
+_BY_VARIABLE = 3000
+
+Parts = tuple[tuple["Term", int], ...]
+
+
+class Term:
+    """`parts` and `constant` give any integer term as a linear form; an atom's only part is itself."""
+
+    __slots__ = (
+        "args", "constant", "data", "divisions", "height", "leaves", "number", "op", "parts", "table", "type", "weight",
+    )  # fmt: skip
+    op: str  # an operation of the IR, or `const`, `var`, `sum`, `ge0` or `eq0`
+    type: Type
+    args: tuple[Term, ...]
+    data: Any  # a constant's number, or a leaf's value
+    parts: Parts
+    constant: int
+    number: int  # in order of creation, which is what makes every choice deterministic
+    weight: int
+    height: int
+    divisions: int  # how deeply they nest
+    leaves: int  # a bit for each leaf below
+    table: Terms
+
+    def __add__(self, other: Term | int) -> Term:
+        return self.table.add(self, 1, other)
+
+    def __sub__(self, other: Term | int) -> Term:
+        return self.table.add(self, -1, other)
+
+    def __neg__(self) -> Term:
+        return self * -1
+
+    def __mul__(self, other: Term | int) -> Term:
+        if isinstance(other, int):
+            return self.table.add(self.table.const(0, self.type), other, self)
+        return self.table.multiply(self, other)
+
+    @property
+    def factors(self) -> tuple[Term, ...]:
+        return self.args if self.op == "mul" else (self,)
+
+    def __repr__(self) -> str:
+        if self.op == "sum":
+            return f"({' + '.join(f'{atom}*{k}' for atom, k in self.parts)} + {self.constant})"
+        return f"{self.op}{self.args}" if self.args else str(self.data)
+
+
+def lightness(term: Term) -> tuple[int, int]:
+    return term.weight, term.number
+
+
+def by_number(term: Term) -> int:
+    return term.number
+
+
+def _part_number(part: tuple[Term, int]) -> int:
+    return part[0].number
+
+
+def below(roots: Iterable[Term]) -> Iterator[Term]:
+    """Each term under the roots once, parents first."""
+    queue = list(dict.fromkeys(roots))
+    seen = set(queue)
+    for term in queue:
+        yield term
+        for arg in term.args:
+            if arg not in seen:
+                seen.add(arg)
+                queue.append(arg)
+
+
+class Terms:
+    """A table of terms. With `ring` off, integer arithmetic is as opaque as any other."""
+
+    def __init__(self, ring: bool = True) -> None:
+        self.ring = ring
+        self.all: list[Term] = []
+        self._interned: dict[tuple[Any, ...], Term] = {}
+        self._sums: dict[tuple[Term, int, Term | int], Term] = {}
+        self._read: dict[Value, Term] = {}
+        self._leaves = 0
+        self.false, self.true = self.const(0, BOOL), self.const(1, BOOL)
+
+    def _new(self, key: tuple[Any, ...], op: str, type_: Type, args: tuple[Term, ...], weight: int) -> Term:
+        term = self._interned[key] = Term()
+        height = divisions = leaves = 0
+        for arg in args:
+            weight += arg.weight
+            leaves |= arg.leaves
+            if arg.height > height:
+                height = arg.height
+            if arg.divisions > divisions:
+                divisions = arg.divisions
+        term.op, term.type, term.args, term.data, term.table = op, type_, args, None, self
+        term.parts, term.constant, term.number = ((term, 1),), 0, len(self.all)
+        term.weight, term.height, term.divisions, term.leaves = weight, height + 1, divisions, leaves
+        self.all.append(term)
+        return term
+
+    def const(self, number: Any, type_: Type = INDEX) -> Term:
+        if type_.wraps:
+            number = type_.wrap(number)
+        key = (type_, number.hex() if type_.is_float else number)
+        term = self._interned.get(key)
+        if term is None:
+            term = self._new(key, "const", type_, (), 0)
+            term.data, term.parts, term.constant = number, (), 0 if type_.is_float else number
+        return term
+
+    def leaf(self, value: Value) -> Term:
+        term = self._interned.get((value,))
+        if term is None:
+            term = self._new((value,), "var", value.type, (), 100)
+            term.data, term.leaves = value, 1 << self._leaves
+            self._leaves += 1
+        return term
+
+    def atom(self, op: str, type_: Type, args: tuple[Term, ...]) -> Term:
+        term = self._interned.get(key := (op, type_, args))
+        if term is None:
+            term = self._new(key, op, type_, args, _WEIGHTS.get(op, 100))
+            if op in DIVISIONS or (type_.is_integer and op in ("shr", "and")):
+                term.weight += term.weight // 8 + (args[1].constant.bit_length() if not args[1].parts else _BY_VARIABLE)
+                term.weight += 400 * (op == "and")
+                term.divisions += 1
+            elif op == "cast" and args[0].op == "sum":
+                term.weight += 100 * len(args[0].parts)
+        return term
+
+    # Sums
+
+    def linear(self, type_: Type, coefficients: Mapping[Term, int], constant: int = 0) -> Term:
+        if type_.wraps:  # coefficients are kept small and signed, whatever the type
+            half = 1 << type_.bits - 1
+            coefficients = {atom: (k + half) % (2 * half) - half for atom, k in coefficients.items()}
+            constant = (constant + half) % (2 * half) - half
+        parts = [part for part in coefficients.items() if part[1]]
+        parts.sort(key=_part_number)
+        return self.of_parts(type_, tuple(parts), constant)
+
+    def of_parts(self, type_: Type, parts: Parts, constant: int = 0) -> Term:
+        """A sum whose parts are in order, and none zero."""
+        if not parts:
+            return self.const(constant, type_)
+        if not constant and len(parts) == 1 and parts[0][1] == 1:
+            return parts[0][0]
+        term = self._interned.get(key := (parts, constant))
+        if term is None:
+            scaled = sum([k != 1 and k != -1 for _, k in parts])
+            term = self._new(key, "sum", type_, tuple([atom for atom, _ in parts]), 1 + scaled + 2 * (constant != 0))
+            term.parts, term.constant = parts, constant
+        return term
+
+    def add(self, base: Term, factor: int, other: Term | int) -> Term:
+        """`base + other * factor`."""
+        term = self._sums.get(key := (base, factor, other))
+        if term is None:
+            coefficients, constant = dict(base.parts), other
+            if isinstance(other, Term):
+                constant = other.constant
+                for atom, k in other.parts:
+                    coefficients[atom] = coefficients.get(atom, 0) + k * factor
+            assert isinstance(constant, int)
+            term = self._sums[key] = self.linear(base.type, coefficients, base.constant + constant * factor)
+        return term
+
+    def product(self, type_: Type, factors: Iterable[Term]) -> Term:
+        ordered = tuple(sorted(factors, key=by_number))
+        return self.atom("mul", type_, ordered) if len(ordered) > 1 else ordered[0] if ordered else self.const(1, type_)
+
+    def multiply(self, a: Term, b: Term) -> Term:
+        if not a.parts or not b.parts:
+            return a * b.constant if a.parts else b * a.constant
+        degree = sum(max(len(atom.factors) for atom, _ in side.parts) for side in (a, b))
+        if len(a.parts) * len(b.parts) > _MAX_EXPANSION or degree > _MAX_DEGREE:
+            return self.atom("times", a.type, (a, b))
+        total = dict((a * b.constant + b * a.constant).parts)
+        for x, j in a.parts:
+            for y, k in b.parts:
+                monomial = self.product(a.type, x.factors + y.factors)
+                total[monomial] = total.get(monomial, 0) + j * k
+        return self.linear(a.type, total, a.constant * b.constant)
+
+    def primitive(self, term: Term) -> tuple[Term, int]:
+        """The sum with no constant, common factor or leading minus, and how many times the term holds it."""
+        parts = term.parts
+        if len(parts) == 1:
+            return parts[0]
+        factor = gcd(*[k for _, k in parts]) * (1 if parts[0][1] > 0 else -1)
+        return self.of_parts(INDEX, parts if factor == 1 else tuple([(a, k // factor) for a, k in parts])), factor
+
+    # Conditions
+
+    def ge0(self, term: Term) -> Term:
+        if not term.parts:
+            return self.true if term.constant >= 0 else self.false
+        factor = gcd(*[k for _, k in term.parts])
+        if factor > 1:
+            term = self.of_parts(INDEX, tuple([(atom, k // factor) for atom, k in term.parts]), term.constant // factor)
+        return self.atom("ge0", BOOL, (term,))
+
+    def eq0(self, term: Term) -> Term:
+        if not term.parts:
+            return self.true if term.constant == 0 else self.false
+        primitive, factor = self.primitive(term)
+        return self.false if term.constant % factor else self.atom("eq0", BOOL, (primitive + term.constant // factor,))
+
+    def negation(self, term: Term) -> Term:
+        if term.op == "ge0":
+            return self.ge0(-term.args[0] - 1)
+        if term.op == "const":
+            return self.const(1 - term.data, BOOL)
+        return term.args[0] if term.op == "not" else self.atom("not", BOOL, (term,))
+
+    def connect(self, op: str, conditions: Iterable[Term]) -> Term:
+        """The `and` or the `or` of any number of conditions."""
+        neutral, decisive = (self.true, self.false) if op == "and" else (self.false, self.true)
+        flat = {part for each in conditions for part in (each.args if each.op == op else (each,))} - {neutral}
+        if decisive in flat:
+            return decisive
+        return (
+            self.atom(op, BOOL, tuple(sorted(flat, key=by_number)))
+            if len(flat) > 1
+            else flat.pop()
+            if flat
+            else neutral
+        )
+
+    # Any operation
+
+    def apply(self, op: str, type_: Type, args: Sequence[Term]) -> Term:
+        first, last = args[0], args[-1]
+        if self.ring and type_.is_integer:
+            if op == "add" or op == "sub":
+                return self.add(first, 1 if op == "add" else -1, last)
+            if op == "neg":
+                return -first
+            if op == "mul" or op == "times":
+                for factor in args[1:]:
+                    first = self.multiply(first, factor)
+                return first
+            if op == "cast" and first.op == "sum" and first.type is INDEX and type_.wraps:
+                # Dropping high bits commutes with adding and multiplying.
+                casts = {self.atom(op, type_, (atom,)): k for atom, k in first.parts}
+                return self.linear(type_, casts, first.constant)
+        if type_ is BOOL:
+            if op == "ge0" or op == "eq0":
+                return self.ge0(first) if op == "ge0" else self.eq0(first)
+            if self.ring and first.type is INDEX and op in COMPARISONS:
+                if op in ("lt", "le"):
+                    return self.ge0(last - first - (op == "lt"))
+                return self.eq0(last - first) if op == "eq" else self.negation(self.eq0(last - first))
+            if op == "and" or op == "or":
+                return self.connect(op, args)
+            if op == "not":
+                return self.negation(first)
+        if op == "select" and first.op == "const":
+            return args[1] if first.data else args[2]
+        if all(arg.op == "const" for arg in args) and (folded := self._fold(op, type_, args)) is not None:
+            return folded
+        if len(args) == 2 and last.op != "const" and commutes(op, first.type.kind):
+            args = (last, first) if first.op == "const" or last.number < first.number else args
+        return self.atom(op, type_, tuple(args))
+
+    def _fold(self, op: str, type_: Type, args: Sequence[Term]) -> Term | None:
+        # The range analysis is exact on constants of type `index`, which may be too wide for the evaluator.
+        by_ranges = args[0].type is INDEX and op not in ("and", "or", "xor", "cast", "bitcast")
+        if by_ranges or op == "fused" or op in LIBRARY:
+            return None
+        if op == "cast" and type_.is_integer and not args[0].type.is_float:
+            return self.const(type_.wrap(args[0].data), type_)
+        if args[0].type is INDEX and not all(INDEX.min <= arg.data <= INDEX.max for arg in args):
+            return None
+        if op == "bitcast" and args[0].data != args[0].data:  # a NaN's bits are the target's to choose
+            return None
+        from eqsat.ir.evaluate import fold  # NumPy is slow to import, and index arithmetic seldom needs it
+
+        number = fold(op, type_, args[0].type, [arg.data for arg in args])
+        return None if op == "bitcast" and number != number else self.const(number, type_)
+
+    def rebuild(self, term: Term, change: Callable[[Term], Term]) -> Term:
+        """The term with `change` applied to each operand, or to each atom of a sum."""
+        args = [change(arg) for arg in term.args]
+        if tuple(args) == term.args:
+            return term
+        if term.op != "sum":
+            return self.apply(term.op, term.type, args)
+        coefficients: dict[Term, int] = {}
+        constant = term.constant
+        for new, (_, factor) in zip(args, term.parts):
+            constant += new.constant * factor
+            for atom, k in new.parts:
+                coefficients[atom] = coefficients.get(atom, 0) + k * factor
+        return self.linear(term.type, coefficients, constant)
+
+    def substitute(self, term: Term, done: dict[Term, Term]) -> Term:
+        """The term with those in `done` replaced. Adds what it builds to `done`."""
+        if term not in done:
+            done[term] = self.rebuild(term, lambda arg: self.substitute(arg, done))
+        return done[term]
+
+    # Values
+
+    def read(self, root: Value) -> Term:
+        known = self._read
+        if root not in known:
+            for value in postorder([root], known):
+                if value.args:
+                    known[value] = self.apply(value.op, value.type, [self.operand(arg) for arg in value.args])
+                else:
+                    known[value] = self.const(value.data, value.type) if value.op == "const" else self.leaf(value)
+        return known[root]
+
+    def operand(self, value: Value) -> Term:
+        """What stands for the value in the terms that use it."""
+        term = self.read(value)
+        return self.leaf(value) if term.height > MAX_HEIGHT or len(term.args) > MAX_PARTS else term

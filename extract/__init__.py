@@ -1,0 +1,1 @@
+"""An e-graph with costs in, choices out."""
