@@ -2,12 +2,15 @@
 
 import math
 import struct
+from collections import Counter
 from typing import NamedTuple
 
 from eqsat.ir.ops import COMPARISONS, OPS
+from eqsat.ir.source import InputError
 from eqsat.ir.types import BOOL, F32, F64, INDEX
 from eqsat.ir.values import Value, postorder
 
+MAX_SIZE, MAX_DEPTH = 200_000, 10_000  # of one expression's text, in operations and operands
 SELECT, ATOM = 1, 13
 _LOGIC = {"or": 2, "and": 3, "not": 4}
 MIRRORED = {"<": ">", "<=": ">=", "==": "==", "!=": "!="}
@@ -23,10 +26,29 @@ class Text(NamedTuple):
 
 
 def show(root: Value) -> str:
+    """One expression, in which a shared value is written out at each use."""
+    order = postorder([root])
+    _check_size(order)
+    uses = Counter(arg for value in order for arg in value.args)
     texts: dict[Value, Text] = {}
-    for value in postorder([root]):
+    for value in order:
         texts[value] = spell(value, [texts[arg] for arg in value.args])
+        for arg in value.args:
+            uses[arg] -= 1
+            if not uses[arg]:  # or a long sum would keep every one of its prefixes
+                del texts[arg]
     return typed(root, texts[root]).text
+
+
+def _check_size(order: list[Value]) -> None:
+    sizes: dict[Value, int] = {}
+    depths: dict[Value, int] = {}
+    for value in order:
+        sizes[value] = 1 + sum(sizes[arg] for arg in value.args)
+        depths[value] = 1 + max((depths[arg] for arg in value.args), default=0)
+        if sizes[value] > MAX_SIZE or depths[value] > MAX_DEPTH:
+            cause = f"over {MAX_SIZE:,} terms long" if sizes[value] > MAX_SIZE else f"over {MAX_DEPTH:,} levels deep"
+            raise InputError(f"written out, this expression is {cause}: put it in a kernel, which names its parts")
 
 
 def float_text(value: Value) -> str:

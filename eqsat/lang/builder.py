@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from eqsat.ir.kernel import Block, Buffer, Declare, Effect, If, Load, Store, written
+from eqsat.ir.kernel import Block, Buffer, Declare, Effect, If, Load, Store, name_of, written
 from eqsat.ir.source import InputError, Place
 from eqsat.ir.types import Type
-from eqsat.ir.values import TRUE, Value, all_of, apply, conjuncts, const, negation, var
-from eqsat.lang.literals import Operand
+from eqsat.ir.values import Value, all_of, apply, const, negation, var
+from eqsat.lang.literals import Literal, Operand, settle
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,35 @@ Binding = Operand | Buffer | Unset
 
 @dataclass
 class Scope:
+    """A block being built. Its tables lie over those of the block around it, so that opening one copies nothing."""
+
     effects: list[Effect] = field(default_factory=list)
-    names: dict[str, Binding] = field(default_factory=dict)
-    homes: dict[str, Buffer] = field(default_factory=dict)  # where a name lives while control flow changes it
-    contents: dict[tuple[Buffer, tuple[Value, ...]], Value] = field(
-        default_factory=dict
-    )  # what memory is known to hold
+    names: ChainMap[str, Binding] = field(default_factory=ChainMap)
+    homes: ChainMap[str, Buffer] = field(default_factory=ChainMap)  # where a name lives while control flow changes it
+    versions: ChainMap[Buffer, object] = field(default_factory=ChainMap)  # a new one with each store
+    contents: ChainMap[object, Value] = field(default_factory=ChainMap)  # what memory is known to hold, by `key`
 
     @property
     def block(self) -> Block:
         return tuple(self.effects)
+
+    @property
+    def assigned(self) -> list[str]:
+        """The names set in this block itself."""
+        return list(self.names.maps[0])
+
+    def key(self, buffer: Buffer, subscripts: tuple[Value, ...]) -> object:
+        return self.versions.get(buffer, buffer), subscripts
+
+    def add(self, effect: Effect) -> None:
+        self.effects.append(effect)
+        for buffer in written((effect,)):
+            self.versions[buffer] = object()
+
+    def put(self, home: Buffer, value: Value) -> None:
+        if self.contents.get(self.key(home, ())) is not value:
+            self.add(Store(home, (), value))
+            self.contents[self.key(home, ())] = value
 
 
 class Builder:
@@ -48,23 +68,25 @@ class Builder:
         return f"{name}.{next(self._numbers)}"
 
     @contextmanager
-    def nested(self) -> Iterator[Scope]:
+    def nested(self, *, loop: bool = False, parallel: bool = False) -> Iterator[Scope]:
+        """A loop's earlier iterations may have changed memory, and parallel instances must not share variables."""
         outer = self.scope
-        self.scope = Scope([], dict(outer.names), dict(outer.homes), dict(outer.contents))
+        homes = ChainMap() if parallel else outer.homes.new_child()
+        contents = ChainMap() if loop else outer.contents.new_child()
+        self.scope = Scope([], outer.names.new_child(), homes, outer.versions.new_child(), contents)
         yield self.scope
         self.scope = outer
 
     def add(self, effect: Effect) -> None:
-        self.scope.effects.append(effect)
-        if changed := written((effect,)):
-            self.scope.contents = {key: value for key, value in self.scope.contents.items() if key[0] not in changed}
+        self.scope.add(effect)
 
     def load(self, buffer: Buffer, subscripts: tuple[Value, ...], place: Place | None = None) -> Value:
-        if (buffer, subscripts) not in self.scope.contents:
-            result = var(self.unique(buffer.name.partition(".")[0]), buffer.type)
+        key = self.scope.key(buffer, subscripts)
+        if key not in self.scope.contents:
+            result = var(self.unique(name_of(buffer)), buffer.type)
             self.add(Load(result, buffer, subscripts, place=place))
-            self.scope.contents[buffer, subscripts] = result
-        return self.scope.contents[buffer, subscripts]
+            self.scope.contents[key] = result
+        return self.scope.contents[key]
 
     def home(self, name: str, type_: Type) -> Buffer:
         if name not in self.scope.homes or self.scope.homes[name].type is not type_:
@@ -79,7 +101,7 @@ class Builder:
             if isinstance(value, Unset):
                 raise InputError(f"{name} {value.reason}")
             assert isinstance(value, Value)
-            _put(self.scope, self.home(name, value.type), value)
+            self.scope.put(self.home(name, value.type), value)
 
     def restore(self, names: list[str]) -> None:
         for name in names:
@@ -87,17 +109,17 @@ class Builder:
 
     def under(self, condition: Value, read: Callable[[], Operand]) -> Operand:
         """What `read` gives, with its effects confined to where `condition` holds."""
-        if condition is TRUE:
-            return read()
         with self.nested() as arm:
             result = read()
         loads = [effect for effect in arm.effects if isinstance(effect, Load) and effect.buffer.shape]
         if len(loads) == len(arm.effects):
             for load in loads:
-                self.add(replace(load, guard=all_of([*conjuncts(condition), *conjuncts(load.guard)])))
+                self.add(replace(load, guard=all_of([condition, load.guard])))
             return result
-        if not isinstance(result, Value):
-            raise InputError("a helper with loops or stores must return a typed value: write a cast")
+        if isinstance(result, int | float):
+            self.add(If(condition, arm.block))
+            return result
+        result = settle(result)
         slot = Buffer(self.unique("result"), result.type, (), "variable")
         self.add(Declare(slot))
         self.add(If(condition, (*arm.effects, Store(slot, (), result)), (Store(slot, (), const(0, slot.type)),)))
@@ -107,8 +129,9 @@ class Builder:
         """End an `if`. Arms that only assign become selects."""
         pure = not taken.effects and not other.effects
         merged = []
-        for name in {**taken.names, **other.names}:
+        for name in sorted({*taken.assigned, *other.assigned}):
             first, second = taken.names.get(name), other.names.get(name)
+            first, second = _beside(first, second), _beside(second, first)
             if first is second and first is not None:
                 self.scope.names[name] = first
             elif not (isinstance(first, Value) and isinstance(second, Value) and first.type is second.type):
@@ -117,8 +140,8 @@ class Builder:
                 self.scope.names[name] = apply("select", condition, first, second)
             else:
                 home = self.home(name, first.type)
-                _put(taken, home, first)
-                _put(other, home, second)
+                taken.put(home, first)
+                other.put(home, second)
                 merged.append(name)
         if taken.effects:
             self.add(If(condition, taken.block, other.block, place=place))
@@ -127,7 +150,6 @@ class Builder:
         self.restore(merged)
 
 
-def _put(scope: Scope, home: Buffer, value: Value) -> None:
-    if scope.contents.get((home, ())) is not value:
-        scope.effects.append(Store(home, (), value))
-        scope.contents[home, ()] = value
+def _beside(binding: Binding | None, other: Binding | None) -> Binding | None:
+    """A helper's literal argument takes the type that the other arm of an `if` gave to its name."""
+    return settle(binding, other.type) if isinstance(binding, Literal) and isinstance(other, Value) else binding

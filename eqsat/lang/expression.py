@@ -3,6 +3,7 @@
 import ast
 import difflib
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 from eqsat.ir.ops import INTERNAL, OPS
 from eqsat.ir.source import InputError
@@ -33,11 +34,10 @@ def operate(op: str, operands: list[Operand]) -> Operand:
 
 
 def cast(operand: Operand, type_: Type) -> Value:
-    direct = type_.is_float or (type_ is U64 and isinstance(operand, int) and operand >= 0)
-    value = settle(operand, type_ if direct else None)
-    if value.op == "const" and value.type.is_integer and type_.is_integer:
-        return settle(type_.wrap(value.data), type_)
-    return convert("cast", value, type_)
+    if isinstance(operand, int) and type_.is_integer:
+        number = settle(operand, U64 if type_ is U64 and operand >= 0 else None).data
+        return settle(type_.wrap(number), type_)
+    return convert("cast", settle(operand, type_ if type_.is_float else None), type_)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -55,15 +55,20 @@ class ExpressionReader:
     def value(self, node: ast.expr, type_: Type | None = None) -> Value:
         """The expression's value, which must have `type_` if that is given."""
         try:
-            value = settle(self.operand(node), type_)
-        except RecursionError:
-            raise self.source.error(node, "this expression is nested too deeply: split it up") from None
+            value = settle(self.outermost(node), type_)
         except InputError as error:
             raise self.located(error, node) from None
         if type_ is not None and value.type is not type_:
             advice = "compare it, as in `x != 0`" if type_ is BOOL else f"write {type_}(...)"
             raise self.source.error(node, f"expected {type_}, found {value.type}: {advice}")
         return value
+
+    def outermost(self, node: ast.expr) -> Operand:
+        """As `operand`, for a whole expression."""
+        try:
+            return self.operand(node)
+        except RecursionError:
+            raise self.source.error(node, "this expression is nested too deeply: split it up") from None
 
     def located(self, error: InputError, node: ast.AST) -> InputError:
         return error if error.place else self.source.error(node, error.cause)
@@ -114,7 +119,8 @@ class ExpressionReader:
     def comparison(self, node: ast.Compare) -> Value:
         result, left = TRUE, self.operand(node.left)
         for op, side in zip(node.ops, node.comparators):
-            right = self.under(result, lambda side=side: self.operand(side))  # type: ignore[misc]
+            read = partial(self.operand, side)
+            right = read() if result is TRUE else self.under(result, read)
             link = settle(operate(self.operator(op), [left, right]))
             result, left = link if result is TRUE else apply("and", result, link), right
         return result
@@ -124,7 +130,7 @@ class ExpressionReader:
         result = self.value(node.values[0], BOOL)
         for side in node.values[1:]:
             undecided = result if op == "and" else negation(result)
-            right = self.under(undecided, lambda side=side: self.value(side, BOOL))  # type: ignore[misc]
+            right = self.under(undecided, partial(self.value, side, BOOL))
             result = apply(op, result, settle(right))
         return result
 

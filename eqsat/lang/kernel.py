@@ -1,20 +1,21 @@
 """The kernel language: a module's syntax tree to a `Kernel`."""
 
 import ast
-from collections.abc import Callable, Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass, field
 
 from eqsat.ir.kernel import Assume, Buffer, Declare, For, Kernel, Load, LoopKind, Store, While
 from eqsat.ir.source import InputError, Place
 from eqsat.ir.types import BOOL, INDEX, TYPES, Type
 from eqsat.ir.values import ZERO, Value, convert, negation, var
-from eqsat.lang.builder import Binding, Builder, Unset
+from eqsat.lang.builder import Binding, Builder, Scope, Unset
 from eqsat.lang.expression import ExpressionReader, operate, suggestion
 from eqsat.lang.literals import Operand, select, settle
 from eqsat.lang.source import Source
-from eqsat.lang.validate import validate
+from eqsat.lang.validate import check_name, validate
 
-MAX_STATEMENTS = 200_000  # counted after helpers are inlined
+MAX_STATEMENTS = 100_000  # counted after helpers are inlined
 _LOOPS: dict[str, LoopKind] = {"range": "range", "grid": "grid", "threads": "threads"}
 _UNSUPPORTED = {"shared", "barrier", "print", "arange", "stack", "broadcast", "reshape", "store"}
 
@@ -38,11 +39,11 @@ def parse_kernel(text: str, file: str = "<kernel>", name: str | None = None) -> 
             case ast.FunctionDef():
                 module.functions[node.name] = node, source
             case ast.Assign([target], value):
-                module.constants |= {ast.unparse(t): reader.operand(v) for t, v in _pairs(target, value)}
+                module.constants |= {ast.unparse(t): reader.outermost(v) for t, v in _pairs(target, value)}
             case ast.AnnAssign(ast.Name(constant), annotation, ast.expr() as value):
                 typed = ast.unparse(annotation) in TYPES
                 module.constants[constant] = (
-                    reader.value(value, reader.type(annotation)) if typed else reader.operand(value)
+                    reader.value(value, reader.type(annotation)) if typed else reader.outermost(value)
                 )
             case _:
                 raise source.error(node, "only constants, functions and imports may stand at the top of a kernel file")
@@ -56,18 +57,22 @@ def build_kernel(module: Module, name: str) -> Kernel:
     try:
         return validate(_KernelReader(source, module).kernel(definition))
     except RecursionError:
-        raise source.error(definition, "this kernel is nested too deeply") from None
+        raise source.error(definition, "this kernel is nested too deeply: split it up") from None
 
 
 def _only_kernel(module: Module, file: str) -> str:
     definitions = [definition for definition, _ in module.functions.values()]
-    called = {ast.unparse(node.func) for each in definitions for node in ast.walk(each) if isinstance(node, ast.Call)}
+    called = {name for each in definitions for name in _called(each) if name != each.name}
     kernels = [each.name for each in definitions if each.name not in called and not _returns(each)]
     if len(kernels) > 1:
         raise InputError(f"there are several kernels ({', '.join(kernels)}): pick one with --kernel", Place(file))
     if not kernels:
         raise InputError("there is no kernel here: a kernel is a `def` with no `return`", Place(file))
     return kernels[0]
+
+
+def _called(node: ast.AST) -> Iterator[str]:
+    return (each.func.id for each in ast.walk(node) if isinstance(each, ast.Call) and isinstance(each.func, ast.Name))
 
 
 def _returns(node: ast.AST) -> bool:
@@ -91,20 +96,22 @@ def _assigned(loop: ast.For | ast.While) -> Iterator[str]:
 class _KernelReader(ExpressionReader):
     def __init__(self, source: Source, module: Module) -> None:
         super().__init__(source, module.constants)
-        self.functions = module.functions
+        self.functions = dict(module.functions)
         self.builder = Builder()
         self.inlining: list[str] = []
         self.statements = 0
 
     @property
-    def bindings(self) -> dict[str, Binding]:
+    def bindings(self) -> MutableMapping[str, Binding]:
         return self.builder.scope.names
 
     def kernel(self, definition: ast.FunctionDef) -> Kernel:
+        self.functions.pop(definition.name, None)  # a kernel called `exp` may use the built-in one
         annotations = {}
         for arg in self.arguments(definition):
             if arg.annotation is None or arg.arg in annotations:
                 raise self.source.error(arg, f"{arg.arg} needs a name of its own and a type, such as index or f32[n]")
+            check_name(arg.arg, self.source.place(arg))
             annotations[arg.arg] = self.unquoted(arg.annotation)
         params: dict[str, Buffer | Value] = {}
         for name, node in sorted(annotations.items(), key=lambda item: isinstance(item[1], ast.Subscript)):
@@ -195,7 +202,7 @@ class _KernelReader(ExpressionReader):
         given = {param.arg: self.argument(arg, param.annotation) for param, arg in zip(params, args)}
         scope, caller = self.builder.scope, self.source
         saved = scope.names, scope.homes
-        scope.names, scope.homes, self.source = given, {}, source
+        scope.names, scope.homes, self.source = ChainMap(given), ChainMap(), source
         self.inlining.append(name)
         result = run(definition.body)
         self.inlining.pop()
@@ -215,6 +222,7 @@ class _KernelReader(ExpressionReader):
         for position, node in enumerate(body):
             match node:
                 case ast.Return(ast.expr() as value):
+                    self.count_statement()
                     return self.operand(value)
                 case ast.If(test, taken, other) if _returns(node):
                     return self.either(
@@ -224,9 +232,7 @@ class _KernelReader(ExpressionReader):
         raise InputError(f"{self.inlining[-1]} must return a value on every path")
 
     def either(self, condition: Value, taken: list[ast.stmt], other: list[ast.stmt]) -> Operand:
-        names = dict(self.bindings)
         first = self.under(condition, lambda: self.result(taken))
-        self.builder.scope.names = names
         return select(condition, first, self.under(negation(condition), lambda: self.result(other)))
 
     # Statements
@@ -234,13 +240,16 @@ class _KernelReader(ExpressionReader):
     def block(self, body: list[ast.stmt]) -> Operand:
         for node in body:
             try:
-                self.statements += 1
-                if self.statements > MAX_STATEMENTS:
-                    raise InputError(f"with its helpers inlined, the kernel has over {MAX_STATEMENTS:,} statements")
+                self.count_statement()
                 self.statement(node, self.source.place(node))
             except InputError as error:
                 raise self.located(error, node) from None
         return ZERO
+
+    def count_statement(self) -> None:
+        self.statements += 1
+        if self.statements > MAX_STATEMENTS:
+            raise InputError(f"with its helpers inlined, the kernel has over {MAX_STATEMENTS:,} statements")
 
     def statement(self, node: ast.stmt, place: Place) -> None:
         match node:
@@ -257,13 +266,13 @@ class _KernelReader(ExpressionReader):
                 self.scratch(name, spec, place)
             case ast.Assign(targets, value):
                 pairs = [pair for target in targets for pair in _pairs(target, value)]
-                operands = {source: self.operand(source) for source in dict.fromkeys(source for _, source in pairs)}
+                operands = {source: self.outermost(source) for source in dict.fromkeys(source for _, source in pairs)}
                 for target, source in pairs:
                     self.assign(target, operands[source])
             case ast.AnnAssign(target, annotation, ast.expr() as value):
                 self.assign(target, self.value(value, self.type(annotation)))
             case ast.AugAssign(target, op, value):
-                self.assign(target, operate(self.operator(op), [self.operand(target), self.operand(value)]))
+                self.assign(target, operate(self.operator(op), [self.operand(target), self.outermost(value)]))
             case ast.If(test, body, orelse):
                 condition_value = self.value(test, BOOL)
                 with self.builder.nested() as taken:
@@ -319,14 +328,13 @@ class _KernelReader(ExpressionReader):
         variable, changed = var(self.builder.unique(name)), self.changed(node)
         carried = changed if kind == "range" else []
         self.builder.save(carried)
-        with self.builder.nested() as body:
-            body.contents.clear()
+        with self.builder.nested(loop=True, parallel=kind != "range") as body:
             self.builder.restore(carried)
             body.names[name] = variable
             self.block(node.body)
             self.builder.save(carried)
         self.builder.add(For(kind, variable, start, stop, step.data, body.block, place=place))
-        self.leave(body.names, carried, place)
+        self.leave(body, carried, place)
         if kind != "range":
             reason = f"has a value for each instance of the loop on line {place.line}, and none after it"
             self.bindings.update(dict.fromkeys(changed, Unset(reason)))
@@ -334,8 +342,7 @@ class _KernelReader(ExpressionReader):
     def while_loop(self, node: ast.While, place: Place) -> None:
         carried = self.changed(node)
         self.builder.save(carried)
-        with self.builder.nested() as body:
-            body.contents.clear()
+        with self.builder.nested(loop=True) as body:
             self.builder.restore(carried)
             condition = self.value(node.test, BOOL)
             head, body.effects = body.block, []
@@ -346,21 +353,19 @@ class _KernelReader(ExpressionReader):
             self.block(node.body)
             self.builder.save(carried)
         self.builder.add(While(head, condition, body.block, place=place))
-        self.leave(body.names, carried, place)
+        self.leave(body, carried, place)
 
     def changed(self, loop: ast.For | ast.While) -> list[str]:
         """The variables set before the loop that it assigns."""
-        names = [
-            name for name in dict.fromkeys(_assigned(loop)) if not isinstance(self.bindings.get(name), Unset | None)
-        ]
+        names = sorted({name for name in _assigned(loop) if not isinstance(self.bindings.get(name), Unset | None)})
         for name in names:
             if isinstance(binding := self.bindings[name], Buffer):
                 raise InputError(f"{name} is a buffer, and cannot be assigned in the loop")
             self.bindings[name] = settle(self.name(name)) if not isinstance(binding, Value) else binding
         return names
 
-    def leave(self, inner: Mapping[str, Binding], carried: list[str], place: Place) -> None:
+    def leave(self, inner: Scope, carried: list[str], place: Place) -> None:
         unset = Unset(f"exists only inside the loop on line {place.line}: set it before the loop")
-        for name in inner:
+        for name in inner.assigned:
             self.bindings.setdefault(name, unset)
         self.builder.restore(carried)

@@ -1,20 +1,24 @@
 """A piece of the user's text, its syntax tree, and the places in it."""
 
 import ast
+import io
 import sys
 import warnings
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 from eqsat.ir.source import InputError, Place
+from eqsat.lang.long_sums import parse_in_groups
 
 
 def read_text(path: Path) -> str:
     """The text of a file, or of standard input for `-`."""
     try:
-        with open(sys.stdin.fileno() if str(path) == "-" else path, encoding="utf-8-sig") as file:
-            return file.read()
+        data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+        return io.StringIO(data.decode("utf-8-sig"), newline=None).read()
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", Place(str(path))) from None
     except UnicodeDecodeError as error:
@@ -32,15 +36,21 @@ class Source:
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return list(accumulate((len(line) + 1 for line in self.lines[:-1]), initial=0))
+
     def at(self, line: int, column: int) -> Place:
         return Place(self.file, line + self.first_line - 1, column, self.lines[min(line, len(self.lines)) - 1])
 
     def at_offset(self, offset: int) -> Place:
-        return self.at(self.text.count("\n", 0, offset) + 1, offset - self.text.rfind("\n", 0, offset))
+        line = bisect_right(self._line_starts, offset)
+        return self.at(line, offset - self._line_starts[line - 1] + 1)
 
     def place(self, node: ast.AST) -> Place:
         line, byte = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
-        return self.at(line, len(self.lines[line - 1].encode()[:byte].decode()) + 1)
+        text = self.lines[min(line, len(self.lines)) - 1]
+        return self.at(line, (byte if text.isascii() else len(text.encode()[:byte].decode(errors="ignore"))) + 1)
 
     def error(self, node: ast.AST, cause: str) -> InputError:
         return InputError(cause, self.place(node))
@@ -58,7 +68,10 @@ class Source:
     def _parse(self, mode: str) -> ast.AST:
         try:
             with warnings.catch_warnings(action="ignore"):
-                return ast.parse(self.text, mode=mode)
+                try:
+                    return ast.parse(self.text, mode=mode)
+                except RecursionError:
+                    return parse_in_groups(self.text, mode)
         except SyntaxError as error:
             raise InputError(error.msg, self.at(error.lineno or 1, error.offset or 1)) from None
         except ValueError as error:

@@ -1,9 +1,11 @@
 """The rules of kernel structure that hold whether it came from text or from a graph."""
 
+import keyword
 import math
+import unicodedata
 
 from eqsat.ir.kernel import Block, Buffer, Declare, For, Kernel, blocks, name_of
-from eqsat.ir.source import InputError
+from eqsat.ir.source import InputError, Place
 
 MAX_LOCAL_BYTES = 1 << 20
 MAX_NESTING = 64
@@ -12,6 +14,15 @@ MAX_NESTING = 64
 def validate(kernel: Kernel) -> Kernel:
     _check_block(kernel.body, ())
     return kernel
+
+
+def check_name(name: str, place: Place | None = None) -> str:
+    """A name must read back as itself from kernel text."""
+    if not name.isidentifier() or keyword.iskeyword(name) or unicodedata.normalize("NFKC", name) != name:
+        raise InputError(f"{name!r} cannot be a name: use a Python identifier, such as row_2", place)
+    if name in ("inf", "nan"):
+        raise InputError(f"{name} is a literal, and cannot be a name", place)
+    return name
 
 
 def _check_block(block: Block, around: tuple[str, ...]) -> None:

@@ -1,0 +1,152 @@
+"""The shape of a JSON graph. The published schema is made from these definitions."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from eqsat.ir.kernel import LoopKind
+from eqsat.ir.ops import INTERNAL, OPS
+from eqsat.ir.types import INDEX, TYPES
+
+FORMAT, VERSION = "eqsat-graph", 1
+OPERATIONS = sorted(OPS.keys() - set(INTERNAL))
+
+Id = int | str
+Ids = Annotated[list[Id], Meta(min_length=1)]
+TypeName = Annotated[str, Meta(extra_json_schema={"enum": list(TYPES)})]
+
+
+class Node(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Param(Node, tag_field="op", tag="param"):
+    """A parameter of the kernel: a buffer if it has a shape, and otherwise a scalar."""
+
+    id: Id
+    name: str
+    type: TypeName
+    shape: Ids | None = None
+
+
+class Const(Node, tag_field="op", tag="const"):
+    """A constant. A string holds inf, -inf, nan, or an integer too large for the writer's JSON numbers."""
+
+    id: Id
+    type: TypeName
+    value: bool | int | float | Annotated[str, Meta(pattern=r"^(-?inf|nan|-?[0-9]{1,20})$")]
+
+
+class Operation(Node):
+    """A pure operation. The type is that of the result: a cast or bitcast needs it, and elsewhere it is checked."""
+
+    op: Annotated[str, Meta(extra_json_schema={"enum": OPERATIONS})]
+    id: Id
+    args: Ids
+    type: TypeName | None = None
+    name: str | None = None
+
+
+class Local(Node, tag_field="op", tag="local"):
+    """Scratch memory, or with no shape a variable. It lasts to the end of its block."""
+
+    id: Id
+    type: TypeName
+    shape: Ids | None = None
+    name: str | None = None
+
+
+class Load(Node, tag_field="op", tag="load"):
+    """An element of a buffer where the guard holds, and elsewhere zero."""
+
+    id: Id
+    buffer: Id
+    index: list[Id] = []
+    guard: Id | None = None
+    name: str | None = None
+
+
+class Store(Node, tag_field="op", tag="store", kw_only=True):
+    """Writes an element of a buffer where the guard holds."""
+
+    id: Id | None = None
+    buffer: Id
+    index: list[Id] = []
+    value: Id
+    guard: Id | None = None
+
+
+class Assume(Node, tag_field="op", tag="assume"):
+    """The condition holds from here to the end of the block."""
+
+    condition: Id
+    id: Id | None = None
+
+
+class Range(Node, tag_field="op", tag="range", kw_only=True):
+    """Opens a loop. Its id stands for the loop's variable."""
+
+    id: Id
+    kind: LoopKind = "range"
+    start: Id | None = None
+    stop: Id
+    step: Annotated[int, Meta(ge=-INDEX.max, le=INDEX.max)] = 1
+    name: str | None = None
+
+
+class If(Node, tag_field="op", tag="if"):
+    """Opens a branch."""
+
+    id: Id
+    condition: Id
+
+
+class Else(Node, tag_field="op", tag="else"):
+    """Starts the second arm of the innermost open `if`."""
+
+    id: Id | None = None
+
+
+class While(Node, tag_field="op", tag="while"):
+    """Opens a loop. The loads that its condition needs follow, and then a `do`."""
+
+    id: Id
+
+
+class Do(Node, tag_field="op", tag="do"):
+    """Leaves the innermost open `while` unless the condition holds."""
+
+    condition: Id
+    id: Id | None = None
+
+
+class End(Node, tag_field="op", tag="end"):
+    """Closes the innermost open `range`, `if` and `while` nodes, named in any order."""
+
+    args: Ids
+    id: Id | None = None
+
+
+AnyNode = Param | Const | Operation | Local | Load | Store | Assume | Range | If | Else | While | Do | End
+NODES: dict[str, type[AnyNode]] = {
+    **{str(kind.__struct_config__.tag): kind for kind in (Param, Const, Local, Load, Store, Assume)},
+    **{str(kind.__struct_config__.tag): kind for kind in (Range, If, Else, While, Do, End)},
+    **dict.fromkeys(OPERATIONS, Operation),
+}
+
+
+class Graph(Struct, forbid_unknown_fields=True):
+    """A kernel as a list of nodes. Effects happen in the order of the list."""
+
+    format: Literal["eqsat-graph"]
+    version: Literal[1]
+    name: str
+    nodes: list[msgspec.Raw]
+
+
+def schema() -> dict[str, Any]:
+    (_, *nodes), definitions = msgspec.json.schema_components([Graph, *dict.fromkeys(NODES.values())])
+    graph = definitions.pop("Graph")
+    graph["properties"]["nodes"]["items"] = {"anyOf": nodes}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **graph, "$defs": definitions}

@@ -1,0 +1,339 @@
+"""A JSON graph to a `Kernel`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
+
+import msgspec
+
+from eqsat.ir.kernel import Assume, Buffer, Declare, Effect, For, If, Kernel, Load, Store, While
+from eqsat.ir.ops import CONVERSIONS
+from eqsat.ir.source import InputError, Place
+from eqsat.ir.types import BOOL, INDEX, TYPES, Type
+from eqsat.ir.values import TRUE, ZERO, Value, apply, const, convert, postorder, var
+from eqsat.lang import graph_nodes as nodes
+from eqsat.lang.expression import suggestion
+from eqsat.lang.graph_nodes import FORMAT, NODES, VERSION, AnyNode, Id
+from eqsat.lang.literals import settle
+from eqsat.lang.source import Source
+from eqsat.lang.validate import check_name, validate
+
+T = TypeVar("T")
+
+
+class _Header(msgspec.Struct):
+    format: str | None = None
+    version: int | None = None
+
+
+class _Tag(msgspec.Struct):
+    op: str
+
+
+def parse_graph(text: str, file: str = "<graph>") -> Kernel:
+    source = Source(text, file)
+    header = _decode(text, _Header, source)
+    if header.format != FORMAT:
+        raise InputError(f'this is not a kernel graph: it lacks "format": "{FORMAT}"', _key(source, "format"))
+    if header.version is not None and header.version > VERSION:
+        cause = f"this is version {header.version} of {FORMAT}, and this eqsat reads version {VERSION}: upgrade eqsat"
+        raise InputError(cause, _key(source, "version"))
+    graph = _decode(text, nodes.Graph, source)
+    name = check_name(graph.name, _key(source, "name"))
+    return validate(_Reader(list(_nodes(graph, source))).kernel(name))
+
+
+def _key(source: Source, key: str) -> Place:
+    return source.at_offset(max(0, source.text.find(f'"{key}"')))
+
+
+def _decode(text: str, type_: type[T], source: Source, offset: int = 0) -> T:
+    """`text` stands at `offset` in the source."""
+    try:
+        return msgspec.json.decode(text, type=type_)
+    except msgspec.ValidationError as error:
+        key = re.search(r"(?:at `\$\.|unknown field `)(\w+)", str(error))
+        within = max(0, text.find(f'"{key[1]}"')) if key else 0
+        raise InputError(str(error), source.at_offset(offset + within)) from None
+    except msgspec.DecodeError as error:
+        cause, _, byte = str(error).removesuffix(")").partition(" (byte ")
+        within = len(text.encode()[: int(byte)].decode(errors="ignore") if byte else text.rstrip())
+        raise InputError(cause, source.at_offset(offset + within)) from None
+    except RecursionError:
+        raise InputError("this JSON is nested too deeply", source.at_offset(offset)) from None
+
+
+def _nodes(graph: nodes.Graph, source: Source) -> Iterator[tuple[AnyNode, Place]]:
+    end = max(0, source.text.find('"nodes"'))
+    for raw in graph.nodes:
+        text = bytes(raw).decode()
+        start = source.text.index(text, end)
+        op, end = _decode(text, _Tag, source, start).op, start + len(text)
+        if op not in NODES:
+            raise InputError(f"{op!r} is not an op{suggestion(op, NODES)}", source.at_offset(start))
+        yield _decode(text, NODES[op], source, start), source.at_offset(start)
+
+
+@contextmanager
+def _at(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(error.cause, error.place or place) from None
+
+
+def _type(name: str) -> Type:
+    if name not in TYPES:
+        raise InputError(f"{name!r} is not a type{suggestion(name, TYPES)}")
+    return TYPES[name]
+
+
+def _constant(node: nodes.Const) -> Value:
+    type_, number = _type(node.type), node.value
+    if isinstance(number, str):
+        number = int(number) if number[-1].isdigit() else float(number)
+    if isinstance(number, bool) != (type_ is BOOL) or (isinstance(number, float) and not type_.is_float):
+        raise InputError(f"{msgspec.json.encode(node.value).decode()} is not a value of {type_}")
+    return const(number, BOOL) if type_ is BOOL else settle(number, type_)
+
+
+def _needs(node: AnyNode) -> list[Id]:
+    """The nodes that give a node its value or its type."""
+    match node:
+        case nodes.Operation():
+            return node.args
+        case nodes.Param() | nodes.Local():
+            return node.shape or []
+        case nodes.Load():
+            return [node.buffer]
+    return []
+
+
+@dataclass
+class _Open:
+    """A block that has not been closed yet."""
+
+    id: Id | None
+    effect: For | If | While | None  # with its blocks still to come
+    second: bool = False  # the `else` of an `if`, or the body of a `while`
+    effects: list[Effect] = field(default_factory=list)
+    defined: list[Buffer | Value] = field(default_factory=list)  # what goes out of scope with it
+
+
+class _Reader:
+    def __init__(self, listed: list[tuple[AnyNode, Place]]) -> None:
+        self.listed = listed
+        self.things: dict[Id, Buffer | Value] = {}
+        self.origins: dict[Buffer | Value, Id] = {}
+        self.labels: dict[Value, str] = {}
+        self.stack = [_Open(None, None)]
+        self.depths: dict[Buffer | Value, int] = {}  # of all that is in scope: the block on whose end it leaves
+        self.by_id: dict[Id, tuple[AnyNode, Place]] = {}
+        for node, place in listed:
+            if node.id in self.by_id:
+                raise InputError(f"id {node.id!r} is already used on line {self.by_id[node.id][1].line}", place)
+            if node.id is not None:
+                self.by_id[node.id] = node, place
+
+    def kernel(self, name: str) -> Kernel:
+        self.make_values()
+        params = self.params()
+        for node, place in self.listed:
+            with _at(place):
+                self.effect(node, place)
+        if unclosed := self.stack[-1].effect:
+            raise InputError("this is never closed: add an `end` that names it", unclosed.place)
+        return Kernel(name, params, tuple(self.stack[0].effects), self.labels)
+
+    # Values, in any order
+
+    def make_values(self) -> None:
+        try:
+            order = list(TopologicalSorter({id_: _needs(node) for id_, (node, _) in self.by_id.items()}).static_order())
+        except CycleError as error:
+            cycle = error.args[1]
+            raise InputError(
+                f"{cycle[0]!r} depends on itself, through {cycle[-2]!r}", self.by_id[cycle[0]][1]
+            ) from None
+        for id_ in order:
+            if id_ in self.by_id:  # the node that names a missing id reports it
+                node, place = self.by_id[id_]
+                with _at(place):
+                    if (thing := self.make(node)) is not None:
+                        self.things[id_] = thing
+                        self.origins.setdefault(thing, id_)
+
+    def make(self, node: AnyNode) -> Buffer | Value | None:
+        def unique(name: str) -> str:
+            return f"{check_name(name)}.{len(self.things)}"
+
+        match node:
+            case nodes.Const():
+                return _constant(node)
+            case nodes.Operation():
+                return self.labelled(self.operation(node), node.name)
+            case nodes.Load():
+                buffer = self.buffer(node.buffer)
+                return self.labelled(var(unique(buffer.name.partition(".")[0]), buffer.type), node.name)
+            case nodes.Range():
+                return var(unique(node.name or "i"))
+            case nodes.Param(shape=None):
+                return var(check_name(node.name), _type(node.type))
+            case nodes.Param() | nodes.Local():
+                type_, shape = _type(node.type), tuple(self.value(extent, INDEX) for extent in node.shape or ())
+                if isinstance(node, nodes.Param):
+                    return Buffer(check_name(node.name), type_, shape)
+                return Buffer(unique(node.name or "v"), type_, shape, "local" if shape else "variable")
+        return None
+
+    def labelled(self, value: Value, name: str | None) -> Value:
+        if name is not None:
+            self.labels.setdefault(value, check_name(name))
+        return value
+
+    def operation(self, node: nodes.Operation) -> Value:
+        args = [self.value(arg) for arg in node.args]
+        if node.op in CONVERSIONS:
+            if len(args) != 1 or node.type is None:
+                raise InputError(f'{node.op} takes one operand, and the "type" to convert it to')
+            return convert(node.op, args[0], _type(node.type))
+        result = apply(node.op, *args)
+        if node.type is not None and _type(node.type) is not result.type:
+            raise InputError(f"this {node.op} gives {result.type}, not {node.type}")
+        return result
+
+    def thing(self, id_: Id, kind: type[T]) -> T:
+        if id_ not in self.by_id:
+            raise InputError(f"no node has the id {id_!r}")
+        if not isinstance(thing := self.things.get(id_), kind):
+            raise InputError(f"{id_!r}, on line {self.by_id[id_][1].line}, is not a {kind.__name__.lower()}")
+        return thing
+
+    def buffer(self, id_: Id) -> Buffer:
+        return self.thing(id_, Buffer)
+
+    def value(self, id_: Id, type_: Type | None = None) -> Value:
+        value = self.thing(id_, Value)
+        if type_ is not None and value.type is not type_:
+            raise InputError(f"{id_!r} is {value.type}, but {type_} is needed here: add a cast")
+        return value
+
+    # Scopes
+
+    def define(self, thing: Buffer | Value, depth: int) -> None:
+        self.depths[thing] = depth
+        self.stack[depth].defined.append(thing)
+
+    def in_scope(self, thing: Buffer | Value) -> None:
+        for part in postorder([thing], self.depths) if isinstance(thing, Value) else {thing} - self.depths.keys():
+            if isinstance(part, Buffer) or part.op == "var":
+                id_ = self.origins[part]
+                where = "it is visible only from there to the end of its loop or branch"
+                raise InputError(f"this uses {id_!r}, which is defined on line {self.by_id[id_][1].line}: {where}")
+            self.define(part, max((self.depths[arg] for arg in part.args), default=0))
+
+    def use(self, id_: Id, type_: Type | None = None) -> Value:
+        self.in_scope(value := self.value(id_, type_))
+        return value
+
+    def params(self) -> tuple[Buffer | Value, ...]:
+        listed = [(node, place) for node, place in self.listed if isinstance(node, nodes.Param)]
+        names = set()
+        for node, place in listed:
+            if node.name in names:
+                raise InputError(f"two parameters are called {node.name}", place)
+            names.add(node.name)
+            self.define(self.things[node.id], 0)
+        for node, place in listed:
+            with _at(place):
+                for extent in node.shape or ():
+                    self.use(extent)
+        return tuple(self.things[node.id] for node, _ in listed)
+
+    # Effects, in list order
+
+    def effect(self, node: AnyNode, place: Place) -> None:
+        block, depth = self.stack[-1], len(self.stack) - 1
+        in_head = isinstance(block.effect, While) and not block.second
+        if in_head and not isinstance(node, nodes.Param | nodes.Const | nodes.Operation | nodes.Load | nodes.Do):
+            raise InputError("only loads and values may stand between a `while` and its `do`")
+        match node:
+            case nodes.Local():
+                self.define(buffer := self.buffer(node.id), depth)
+                block.effects.append(Declare(buffer, place=place))
+            case nodes.Load():
+                guard = TRUE if node.guard is None else self.use(node.guard, BOOL)
+                block.effects.append(Load(self.value(node.id), *self.element(node), guard, place=place))
+                self.define(self.value(node.id), depth)
+            case nodes.Store():
+                block.effects.append(self.store(node, place))
+            case nodes.Assume():
+                block.effects.append(Assume(self.use(node.condition, BOOL), place=place))
+            case nodes.Range():
+                self.stack.append(_Open(node.id, self.loop(node, place)))
+                self.define(self.value(node.id), depth + 1)
+            case nodes.If():
+                self.stack.append(_Open(node.id, If(self.use(node.condition, BOOL), (), place=place)))
+            case nodes.While():
+                self.stack.append(_Open(node.id, While((), TRUE, (), place=place)))
+            case nodes.Else():
+                if not isinstance(block.effect, If) or block.second:
+                    raise InputError("an `else` must stand directly inside an `if` that has none yet")
+                self.stack.append(_Open(block.id, self.close(), second=True))
+            case nodes.Do():
+                if not isinstance(block.effect, While) or block.second:
+                    raise InputError("a `do` must stand directly inside a `while` that has none yet")
+                condition = self.use(node.condition, BOOL)
+                block.effect = replace(block.effect, head=tuple(block.effects), condition=condition)
+                block.effects, block.second = [], True
+            case nodes.End():
+                self.end(node.args)
+
+    def element(self, node: nodes.Load | nodes.Store) -> tuple[Buffer, tuple[Value, ...]]:
+        self.in_scope(buffer := self.buffer(node.buffer))
+        rank = len(buffer.shape)
+        if len(node.index) not in (rank, min(rank, 1)):
+            wanted = f"{rank} subscripts or one offset" if rank > 1 else "one subscript" if rank else "no subscripts"
+            raise InputError(f"{node.buffer!r} takes {wanted}, not {len(node.index)}")
+        subscripts = [self.use(id_) for id_ in node.index]
+        for id_, subscript in zip(node.index, subscripts):
+            if not subscript.type.is_integer:
+                raise InputError(f"a subscript must be an integer, but {id_!r} is {subscript.type}")
+        return buffer, tuple(convert("cast", subscript, INDEX) for subscript in subscripts)
+
+    def store(self, node: nodes.Store, place: Place) -> Effect:
+        buffer, subscripts = self.element(node)
+        inside = [block.effect for block in self.stack[self.depths[buffer] + 1 :]]
+        if not buffer.shape and any(isinstance(loop, For) and loop.kind != "range" for loop in inside):
+            raise InputError(f"the instances of a parallel loop race to set {node.buffer!r}: declare it in the loop")
+        store = Store(buffer, subscripts, self.use(node.value, buffer.type), place=place)
+        return store if node.guard is None else If(self.use(node.guard, BOOL), (store,), place=place)
+
+    def loop(self, node: nodes.Range, place: Place) -> For:
+        start = ZERO if node.start is None else self.use(node.start, INDEX)
+        if node.step == 0:
+            raise InputError("the step cannot be 0")
+        if node.kind != "range" and (start is not ZERO or node.step != 1):
+            raise InputError(f"a `{node.kind}` loop starts at 0 and has a step of 1")
+        return For(node.kind, self.value(node.id), start, self.use(node.stop, INDEX), node.step, (), place=place)
+
+    def end(self, ids: list[Id]) -> None:
+        innermost = [block.id for block in self.stack[-len(ids) :] if block.effect]
+        if len(innermost) != len(ids) or set(innermost) != set(ids):
+            still = f"here {', '.join(map(repr, innermost))}" if innermost else "but nothing is open"
+            raise InputError(f"an `end` must name the innermost open nodes, {still}")
+        for _ in ids:
+            closed = self.close()
+            self.stack[-1].effects.append(closed)
+
+    def close(self) -> For | If | While:
+        block = self.stack.pop()
+        for thing in block.defined:
+            del self.depths[thing]
+        assert block.effect is not None
+        if isinstance(block.effect, If) and block.second:
+            return replace(block.effect, otherwise=tuple(block.effects))
+        return replace(block.effect, body=tuple(block.effects))

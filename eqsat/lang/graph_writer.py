@@ -1,0 +1,113 @@
+"""A `Kernel` to a JSON graph."""
+
+import json
+import math
+from itertools import count
+
+import msgspec
+
+from eqsat.ir.kernel import (
+    Assume,
+    Block,
+    Buffer,
+    Declare,
+    Effect,
+    For,
+    If,
+    Kernel,
+    Load,
+    Store,
+    While,
+    name_of,
+)
+from eqsat.ir.ops import CONVERSIONS
+from eqsat.ir.rename import rename_apart
+from eqsat.ir.text import float_text
+from eqsat.ir.types import BOOL
+from eqsat.ir.values import TRUE, ZERO, Value, postorder
+from eqsat.lang import graph_nodes as nodes
+from eqsat.lang.graph_nodes import FORMAT, VERSION, AnyNode, Id
+
+
+def show_graph(kernel: Kernel) -> str:
+    """JSON with one node a line, in which a value comes before its uses, except for a parameter's extents."""
+    writer = _Writer(rename_apart(kernel))
+    header = json.dumps({"format": FORMAT, "version": VERSION, "name": kernel.name}, ensure_ascii=False)
+    lines = (msgspec.json.format(msgspec.json.encode(node).decode(), indent=0) for node in writer.nodes)
+    return header.removesuffix("}") + ', "nodes": [\n' + ",\n".join(f"  {line}" for line in lines) + "\n]}\n"
+
+
+def _constant(value: Value) -> bool | int | float | str:
+    if value.type.is_float:
+        return float(float_text(value)) if math.isfinite(value.data) else str(value.data)
+    number: int = value.data
+    return bool(number) if value.type is BOOL else number if abs(number) <= 1 << 53 else str(number)
+
+
+class _Writer:
+    def __init__(self, kernel: Kernel) -> None:
+        self.labels = kernel.labels
+        self.nodes: list[AnyNode] = []
+        self.numbers = count()
+        self.ids: dict[Buffer | Value, Id] = {param: name_of(param) for param in kernel.params}
+        for param in kernel.params:
+            shape = self.values(param.shape) if isinstance(param, Buffer) else None
+            self.nodes.append(nodes.Param(self.ids[param], name_of(param), param.type.name, shape))
+        self.block(kernel.body)
+
+    def define(self, thing: Buffer | Value) -> Id:
+        self.ids[thing] = next(self.numbers)
+        return self.ids[thing]
+
+    def value(self, root: Value) -> Id:
+        for value in postorder([root], self.ids):
+            if value.op == "const":
+                self.nodes.append(nodes.Const(self.define(value), value.type.name, _constant(value)))
+            else:
+                args, type_ = [self.ids[arg] for arg in value.args], value.type.name
+                stated = type_ if value.op in CONVERSIONS else None
+                self.nodes.append(nodes.Operation(value.op, self.define(value), args, stated, self.labels.get(value)))
+        return self.ids[root]
+
+    def values(self, roots: tuple[Value, ...]) -> list[Id]:
+        return [self.value(root) for root in roots]
+
+    def block(self, block: Block) -> None:
+        for effect in block:
+            self.nodes.append(self.effect(effect))
+
+    def effect(self, effect: Effect) -> AnyNode:
+        """Adds all of an effect's nodes but the last, which is returned."""
+        match effect:
+            case Declare(buffer):
+                shape = self.values(buffer.shape) or None
+                return nodes.Local(self.define(buffer), buffer.type.name, shape, name_of(buffer))
+            case Load(result, buffer, subscripts, condition):
+                index, guard = self.values(subscripts), None if condition is TRUE else self.value(condition)
+                return nodes.Load(self.define(result), self.ids[buffer], index, guard, self.labels.get(result))
+            case Store(buffer, subscripts, value):
+                return nodes.Store(buffer=self.ids[buffer], index=self.values(subscripts), value=self.value(value))
+            case If(condition, [Store() as store], []):
+                guard = self.value(condition)
+                return msgspec.structs.replace(self.effect(store), guard=guard)
+            case Assume(condition):
+                return nodes.Assume(self.value(condition))
+            case If(condition, body, otherwise):
+                test, opener = self.value(condition), next(self.numbers)
+                self.nodes.append(nodes.If(opener, test))
+                self.block(body)
+                self.nodes += [nodes.Else()] if otherwise else []
+                self.block(otherwise)
+                return nodes.End([opener])
+            case While(head, condition, body):
+                self.nodes.append(nodes.While(opener := next(self.numbers)))
+                self.block(head)
+                self.nodes.append(nodes.Do(self.value(condition)))
+                self.block(body)
+                return nodes.End([opener])
+        assert isinstance(effect, For)
+        start, stop = None if effect.start is ZERO else self.value(effect.start), self.value(effect.stop)
+        loop, name = self.define(effect.variable), name_of(effect.variable)
+        self.nodes.append(nodes.Range(id=loop, kind=effect.kind, start=start, stop=stop, step=effect.step, name=name))
+        self.block(effect.body)
+        return nodes.End([loop])

@@ -1,0 +1,225 @@
+"""Kernels as text in the kernel language."""
+
+import keyword
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from eqsat.ir.kernel import (
+    Assume,
+    Block,
+    Buffer,
+    Declare,
+    Effect,
+    For,
+    If,
+    Kernel,
+    Load,
+    Store,
+    While,
+    map_blocks,
+    name_of,
+    operands,
+    read,
+    walk,
+    written,
+)
+from eqsat.ir.ops import OPS
+from eqsat.ir.prune import prune
+from eqsat.ir.rename import rename_apart
+from eqsat.ir.text import Text, show, spell, typed
+from eqsat.ir.types import BOOL
+from eqsat.ir.values import ZERO, Value, apply, const, negation, postorder, var
+from eqsat.lang.kernel import parse_kernel
+from eqsat.lang.layout import Layout
+
+_INDENT = "    "
+_MAX_READINGS = 8
+_MAX_CONDITION_SIZE = 100  # of a `while`, in which nothing can be named
+
+
+def show_kernel(kernel: Kernel) -> str:
+    """Text that reads back to the same program, less its dead code, and then prints the same."""
+    # The reader merges loads, forwards variables and turns branches into selects. Rather than foresee all that, the
+    # text goes through it until nothing changes, which is usually at once.
+    text = draft(kernel)
+    for _ in range(_MAX_READINGS):
+        previous, text = text, draft(parse_kernel(text))
+        if text == previous:
+            break
+    return text
+
+
+def draft(kernel: Kernel) -> str:
+    """Text with the kernel's meaning. Unlike `show_kernel`, this takes a kernel that breaks the language's rules."""
+    kernel = prune(rename_apart(replace(kernel, body=_plain_whiles(kernel.body))))
+    kernel = replace(kernel, body=_filled_ifs(kernel.body))
+    params = [
+        f"{name_of(each)}: {_buffer_type(each) if isinstance(each, Buffer) else each.type}" for each in kernel.params
+    ]
+    lines = [f"def {kernel.name}({', '.join(params)}):", *_Printer(kernel).block(kernel.body, _INDENT)]
+    return "\n".join(lines) + "\n"
+
+
+def _buffer_type(buffer: Buffer) -> str:
+    return f"{buffer.type}[{', '.join(map(show, buffer.shape))}]"
+
+
+def _plain_whiles(block: Block) -> Block:
+    """A `while` condition in text keeps its loads to itself, and a large one has to be worked out beforehand."""
+    result: list[Effect] = []
+    for effect in block:
+        effect = map_blocks(effect, _plain_whiles)
+        if not isinstance(effect, While):
+            result.append(effect)
+        elif _written_size(effect) <= _MAX_CONDITION_SIZE:
+            result.append(replace(effect, body=effect.head + effect.body))
+        else:
+            flag = Buffer("running.flag", BOOL, (), "variable")
+            test, running = (*effect.head, Store(flag, (), effect.condition)), var(flag.name, BOOL)
+            result += [
+                Declare(flag),
+                *test,
+                While((Load(running, flag, ()),), running, effect.head + effect.body + test),
+            ]
+    return tuple(result)
+
+
+def _written_size(loop: While) -> int:
+    """How many operations that change between iterations the condition has, with nothing shared."""
+    sizes: dict[Value, int] = {}
+
+    def measure(roots: tuple[Value, ...]) -> int:
+        for value in postorder(roots, sizes):
+            below = sum(sizes[arg] for arg in value.args)
+            sizes[value] = min(below + bool(below), _MAX_CONDITION_SIZE + 1)
+        return sum(sizes[root] for root in roots)
+
+    for load in loop.head:
+        assert isinstance(load, Load)
+        sizes[load.result] = measure(operands(load)) + 1
+    return measure((loop.condition,))
+
+
+def _filled_ifs(block: Block) -> Block:
+    effects = (map_blocks(effect, _filled_ifs) for effect in block)
+    return tuple(
+        If(negation(each.condition), each.otherwise) if isinstance(each, If) and not each.body else each
+        for each in effects
+    )
+
+
+def _is_set_first(variable: Buffer, block: Block, start: int = 0) -> bool:
+    """Whether the first effect to touch the variable sets it on every path."""
+    for position in range(start, len(block)):
+        effect = block[position]
+        if variable in read((effect,)) | written((effect,)):
+            if isinstance(effect, If):
+                return _is_set_first(variable, effect.body) and _is_set_first(variable, effect.otherwise)
+            return isinstance(effect, Store)
+    return False
+
+
+class _Printer:
+    def __init__(self, kernel: Kernel) -> None:
+        self.layout, self.labels = Layout(kernel), kernel.labels
+        self.loads = {effect.result: effect for effect in walk(kernel.body) if isinstance(effect, Load)}
+        self.names: dict[Buffer | Value, str] = {param: name_of(param) for param in kernel.params}
+        self.taken = dict.fromkeys([*keyword.kwlist, "inf", "nan", *self.names.values()])  # innermost last
+        self.suffixes: Counter[str] = Counter()
+
+    def name(self, thing: Buffer | Value, wish: str | None) -> str:
+        name, stem = wish, f"{wish}_" if wish else "t"
+        while name is None or name in self.taken:
+            self.suffixes[stem] += 1
+            name = f"{stem}{self.suffixes[stem]}"
+        self.names[thing], self.taken[name] = name, None
+        return name
+
+    def block(self, block: Block, indent: str) -> list[str]:
+        lines = []
+        for position, effect in enumerate(block):
+            lines += [indent + self.definition(value, self.labels.get(value)) for value in self.layout.before(effect)]
+            if isinstance(effect, If | For | While):
+                visible = len(self.taken)
+                lines += self.compound(effect, indent)
+                while len(self.taken) > visible:  # not between arms: a name set in both would outlive the `if`
+                    self.taken.popitem()
+            elif line := self.simple(effect, block, position):
+                lines.append(indent + line)
+        return lines or [indent + "pass"]
+
+    def definition(self, value: Value, wish: str | None) -> str:
+        text = typed(value, self.expansion(value)).text
+        return f"{self.name(value, wish)} = {text}"
+
+    def simple(self, effect: Effect, block: Block, position: int) -> str | None:
+        match effect:
+            case Declare(buffer):
+                name = self.name(buffer, name_of(buffer))
+                if buffer.shape:
+                    return f"{name} = local({_buffer_type(buffer)})"
+                if not _is_set_first(buffer, block, position):
+                    return f"{name} = {show(const(0, buffer.type))}"
+            case Load(result) if result in self.layout.named:
+                return self.definition(result, self.labels.get(result, name_of(result)))
+            case Store(buffer, subscripts, value):
+                return self.assignment(self.element(buffer, subscripts), value, is_variable=not buffer.shape)
+            case Assume(condition):
+                return f"assume({self.text(condition).text})"
+        return None
+
+    def assignment(self, target: str, value: Value, *, is_variable: bool) -> str:
+        if len(value.args) == 2 and OPS[value.op].symbol and value.type is not BOOL and value not in self.names:
+            left, right = map(self.text, value.args)
+            if left.text == target:
+                return f"{target} {OPS[value.op].symbol}= {right.text}"
+        text = self.text(value)
+        return f"{target} = {(typed(value, text) if is_variable else text).text}"
+
+    def compound(self, effect: If | For | While, indent: str) -> Iterator[str]:
+        match effect:
+            case For(kind, variable, start, stop, step):
+                bounds = [self.text(start).text] * (start is not ZERO or step != 1) + [self.text(stop).text]
+                args = ", ".join(bounds + [str(step)] * (step != 1))
+                yield f"{indent}for {self.name(variable, name_of(variable))} in {kind}({args}):"
+            case If() | While():
+                yield f"{indent}{'if' if isinstance(effect, If) else 'while'} {self.text(effect.condition).text}:"
+        yield from self.block(effect.body, indent + _INDENT)
+        match effect:
+            case If(otherwise=[If() as only]) if not self.layout.before(only):
+                first, *rest = self.compound(only, indent)
+                yield from (f"{indent}el{first.lstrip()}", *rest)
+            case If(otherwise=[_, *_]):
+                yield f"{indent}else:"
+                yield from self.block(effect.otherwise, indent + _INDENT)
+
+    def text(self, value: Value) -> Text:
+        return Text(self.names[value]) if value in self.names else self.expansion(value)
+
+    def expansion(self, value: Value) -> Text:
+        if value not in self.loads:
+            return self.chain(value) or spell(value, [self.text(arg) for arg in value.args])
+        load = self.loads[value]
+        element = Text(self.element(load.buffer, load.subscripts))
+        if value in self.layout.bare:
+            return element
+        zero = const(0, value.type)
+        return spell(apply("select", load.guard, value, zero), [self.text(load.guard), element, self.text(zero)])
+
+    def chain(self, value: Value) -> Text | None:
+        """A conjunction as `a <= x < b`, if it has that form."""
+        if value.op != "and" or any(link.op not in ("lt", "le") or link in self.names for link in value.args):
+            return None
+        (low, middle), (again, high) = (link.args for link in value.args)
+        if middle is not again or middle not in self.names:
+            return None
+        first, second = (OPS[link.op] for link in value.args)
+        left, right = (self.text(bound).within(first.precedence + 1) for bound in (low, high))
+        return Text(f"{left} {first.symbol} {self.names[middle]} {second.symbol} {right}", first.precedence)
+
+    def element(self, buffer: Buffer, subscripts: tuple[Value, ...]) -> str:
+        if not subscripts:
+            return self.names[buffer]
+        flat = ".flat" * (len(subscripts) < len(buffer.shape))
+        return f"{self.names[buffer]}{flat}[{', '.join(self.text(each).text for each in subscripts)}]"
