@@ -25,10 +25,12 @@ from eqsat.ir.kernel import (
     read,
     written,
 )
+from eqsat.ir.rename import rename_apart
 from eqsat.ir.source import InputError
 from eqsat.ir.values import Value, var
 
 _MOST_LANES = 1 << 16
+_MOST_SCRATCH = 1 << 24  # elements, over all lanes
 
 
 class KernelError(InputError):
@@ -41,7 +43,7 @@ def interpret(kernel: Kernel, args: Mapping[str, Any]) -> None:
     for scalar in kernel.scalars:
         lanes[scalar] = np.asarray(args[scalar.data], dtype(scalar.type))
     memory = {buffer: args[buffer.name].reshape(-1) for buffer in kernel.buffers}
-    _Interpreter(memory).block(kernel.body, lanes)
+    _Interpreter(memory).block(rename_apart(kernel).body, lanes)  # lanes remember values by name
 
 
 class _Lanes(MutableMapping[Value, Array]):
@@ -147,11 +149,13 @@ class _Interpreter:
 
     def loop(self, loop: For, lanes: _Lanes) -> None:
         trips = np.where(lanes.each(loop.runs), lanes.each(loop.trips), 0)
-        width = max(1, _MOST_LANES // lanes.count)
+        scratch = declared(loop.body)
+        elements = sum(int(compute(buffer.size, lanes)) for buffer in scratch)
+        width = max(1, min(_MOST_LANES, _MOST_SCRATCH // (elements + 1)) // lanes.count)
         if loop.kind != "range":
             self.iterate(loop, lanes, trips, width)
             return
-        outputs = written(loop.body) - declared(loop.body)
+        outputs = written(loop.body) - scratch
         if width > 1 and not outputs & read(loop.body):
             # Nothing reads what the loop writes, so order matters only if an element is written twice. Then
             # running it again in order puts that right.

@@ -1,0 +1,7 @@
+"""Random expressions and kernels as text, and inputs on which they are valid. One seed gives one result."""
+
+from eqsat.fuzz.generate_inputs import random_arguments, random_points
+from eqsat.fuzz.generate_kernels import random_kernel
+from eqsat.fuzz.generate_rows import random_expression
+
+__all__ = ["random_arguments", "random_expression", "random_kernel", "random_points"]
