@@ -3,9 +3,9 @@
 import ast
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from eqsat.ir.source import InputError, Place
 from eqsat.ir.types import BOOL, FLOAT_MODES, FLOATS, SIGNED, TYPES, UNSIGNED, FloatMode, Type
@@ -60,12 +60,20 @@ class Rule:
             parsed[keyword] = shown, padded.expression()
         return parsed
 
+    @property
+    def order(self) -> tuple[str, int]:
+        return self.source.file, self.span[0]
+
     @cached_property
     def instances(self) -> tuple["Instance", ...]:
         """The rule at each choice of types that its guard does not rule out by the types alone."""
-        every = (self.instance(*typing) for typing in self.typings)
+        return self.instances_within(TYPES.values())
+
+    def instances_within(self, types: Collection[Type]) -> tuple["Instance", ...]:
+        every = (self.instance(first, second) for first, second in self.typings if first in types and second in types)
         return tuple(instance for instance in every if instance.guard is not FALSE)
 
+    @cache  # noqa: B019 (rules last as long as the process)
     def instance(self, first: Type, second: Type) -> "Instance":
         bools = {name for _, tree in self.trees.values() for name in _conditions(tree)}
         bools |= {tree.id for key, (_, tree) in self.trees.items() if key == "when" and isinstance(tree, ast.Name)}

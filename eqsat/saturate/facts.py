@@ -131,7 +131,7 @@ class Facts:
                 return
             if term not in self.known:
                 self.related |= term.leaves
-                for atom in dict.fromkeys(each for atom in term.args for each in (atom, *atom.factors)):
+                for atom in dict.fromkeys(each for arg in term.args for each in (arg, *arg.factors)):
                     self.sums[atom] = (*self.sums.get(atom, ()), term)
         self.known[term] = new
         if steps:

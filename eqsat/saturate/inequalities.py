@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from eqsat.ir.types import INDEX
 from eqsat.rules.ranges import CASES, INEQUALITIES
 from eqsat.saturate.terms import Term, below, lightness
 
@@ -39,10 +38,10 @@ class _Search:
             return lo >= 0
         self.fuel -= 1
         pivot = max(self.factors(goal), key=lightness)
-        slope, rest = self.split(goal, pivot)
+        slope, rest = self.terms.split(goal, pivot)
         sign = self.sign(slope)
         for known, origin in self.inequalities(pivot, local, used) if sign else ():
-            its_slope, its_rest = self.split(known, pivot)
+            its_slope, its_rest = self.terms.split(known, pivot)
             if self.facts.range(its_slope * sign).lo > 0:
                 # goal * scale - known * slope has no pivot. An integer above -1 is at least 0.
                 scale = its_slope * sign
@@ -73,18 +72,6 @@ class _Search:
         return bool(seen & self.facts.related) and (
             seen.bit_count() > 1 and any(term in self.facts.sums for term in below([goal]))
         )
-
-    def split(self, term: Term, pivot: Term) -> tuple[Term, Term]:
-        """`slope` and `rest`, where the term is `pivot * slope + rest`."""
-        slope, rest = self.terms.const(0), {}
-        for atom, k in term.parts:
-            if pivot in atom.factors:
-                others = list(atom.factors)
-                others.remove(pivot)
-                slope = self.terms.add(slope, k, self.terms.product(INDEX, others))
-            else:
-                rest[atom] = k
-        return slope, self.terms.of_parts(INDEX, tuple(rest.items()), term.constant)
 
     def sign(self, term: Term) -> int:
         lo, hi, _ = self.facts.range(term)

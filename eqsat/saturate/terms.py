@@ -153,6 +153,9 @@ class Terms:
                 term.weight += 100 * len(args[0].parts)
         return term
 
+    def existing(self, op: str, type_: Type, args: tuple[Term, ...]) -> Term | None:
+        return self._interned.get((op, type_, args))
+
     # Sums
 
     def linear(self, type_: Type, coefficients: Mapping[Term, int], constant: int = 0) -> Term:
@@ -206,6 +209,18 @@ class Terms:
                 monomial = self.product(a.type, x.factors + y.factors)
                 total[monomial] = total.get(monomial, 0) + j * k
         return self.linear(a.type, total, a.constant * b.constant)
+
+    def split(self, term: Term, pivot: Term) -> tuple[Term, Term]:
+        """`slope` and `rest`, where the term is `pivot * slope + rest`."""
+        slope, rest = self.const(0, term.type), {}
+        for atom, k in term.parts:
+            if pivot in atom.factors:
+                others = list(atom.factors)
+                others.remove(pivot)
+                slope = self.add(slope, k, self.product(term.type, others))
+            else:
+                rest[atom] = k
+        return slope, self.of_parts(term.type, tuple(rest.items()), term.constant)
 
     def primitive(self, term: Term) -> tuple[Term, int]:
         """The sum with no constant, common factor or leading minus, and how many times the term holds it."""

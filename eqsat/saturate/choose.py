@@ -1,0 +1,99 @@
+"""The final choice among what was written, what the search found, and the other members of their classes."""
+
+from collections.abc import Hashable, Sequence
+
+from eqsat.extract.fast import extract_fast
+from eqsat.extract.graph import Graph, Node, dag_cost, needed
+from eqsat.ir.types import INDEX
+from eqsat.ir.values import Value, make, postorder
+from eqsat.saturate.classes import Classes
+from eqsat.saturate.spell import Speller
+from eqsat.saturate.terms import Term
+
+
+class Choices:
+    """An e-graph of values, priced for `extract`. A quotient is a class of its own, which a remainder shares."""
+
+    def __init__(self, classes: Classes, speller: Speller, written: Sequence[Value], found: Sequence[Value]) -> None:
+        self.classes, self.prices = classes, speller.prices
+        self.nodes: list[Node] = []
+        self.values: list[Value | None] = []
+        self._numbers: dict[Hashable, int] = {}
+        self._added: dict[tuple[int, Value], int] = {}
+        others = self._other_members(speller, [classes.terms.read(value) for value in written])
+        self._homes = {value: self._number(classes.find(term)) for term, value in speller.values.items()}
+        for value in postorder(written):
+            self._homes[value] = self._number(classes.find(classes.terms.read(value)))
+        self.roots = [self._homes[value] for value in written]
+        self._starts = [self._add_terms(written), self._add_terms(found)]
+        for leader, value in others:
+            for inner in postorder(value.args, enter=lambda inner: (self._home(inner), inner) not in self._added):
+                self._add(self._home(inner), inner)
+            self._add(self._number(leader), value)
+        self.graph = Graph(self.nodes, self.roots)
+
+    def best(self, exact: bool) -> list[Value]:
+        """Never dearer than what was written, which wins ties."""
+        start = min(self._starts, key=lambda choices: dag_cost(self.graph, choices))
+        if exact:
+            from eqsat.extract.exact import extract_exact
+
+            choices = extract_exact(self.graph, start)
+        else:
+            choices = extract_fast(self.graph, start)
+        built: dict[int, Value] = {}
+        for eclass, number in needed(self.graph, choices).items():
+            if (value := self.values[number]) is not None:
+                args = tuple(built[child] for child in self.nodes[number].children[: len(value.args)])
+                built[eclass] = make(value.op, value.type, args) if args else value
+        return [built[root] for root in self.roots]
+
+    def _other_members(self, speller: Speller, roots: list[Term]) -> list[tuple[Term, Value]]:
+        """The search has weighed the members of `index` classes already."""
+        classes = self.classes
+        queue = list(dict.fromkeys([*map(classes.find, roots), *map(classes.find, speller.values)]))
+        seen, others = set(queue), []
+        for leader in queue:
+            for member in classes.members.get(leader, ()) if leader.type is not INDEX or not classes.terms.ring else ():
+                others.append((leader, speller.literally(member)))
+                queue += [arg for arg in member.args if arg not in seen]
+                seen.update(member.args)
+        return others
+
+    def _number(self, key: Hashable) -> int:
+        return self._numbers.setdefault(key, len(self._numbers))
+
+    def _home(self, value: Value) -> int:
+        return self._homes[value] if value in self._homes else self._number(value)
+
+    def _add_terms(self, roots: Sequence[Value]) -> dict[int, int]:
+        """Add the values, and return the choices that give them. The first in a class cannot need a later one."""
+        choices: dict[int, int] = {}
+        placed = [(self._home(value), value) for value in postorder(roots)]
+        for eclass, value in [*placed, *zip(self.roots, roots)]:
+            choices.setdefault(eclass, self._add(eclass, value))
+        return choices | {node.eclass: number for number, node in enumerate(self.nodes) if self.values[number] is None}
+
+    def _add(self, eclass: int, value: Value) -> int:
+        if (eclass, value) not in self._added:
+            prices = self.prices
+            cost, children = 0, []
+            if value.args and value not in prices.available:
+                (_, own), *quotient = prices.costs.work(value)
+                cost, children = own * prices.weights[value], [self._home(arg) for arg in value.args]
+                for _, price in quotient:
+                    key = value.op.startswith("t"), *children
+                    if key not in self._numbers:
+                        self._append(Node(self._number(key), price * prices.weights[value], ()), None)
+                    children.append(self._number(key))
+            cost += _FORBIDDEN * prices.is_forbidden(value)
+            self._added[eclass, value] = self._append(Node(eclass, cost, tuple(children)), value)
+        return self._added[eclass, value]
+
+    def _append(self, node: Node, value: Value | None) -> int:
+        self.nodes.append(node)
+        self.values.append(value)
+        return len(self.nodes) - 1
+
+
+_FORBIDDEN = 1 << 44  # more than any program costs, and small enough for sums of floats to be exact

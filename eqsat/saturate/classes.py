@@ -1,0 +1,193 @@
+"""The classes of the e-graph as the ring laws see them: sets of equal terms, each led by its lightest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+
+from eqsat.ir.types import BOOL, INDEX
+from eqsat.rules.ranges import Empty
+from eqsat.saturate.facts import Facts
+from eqsat.saturate.terms import Term, below, lightness
+
+_MOST_PASSES = 64  # of `settle`, which needs a few
+
+# For each atom, the sums that are known to be zero and hold it, each with its coefficient there.
+Relations = dict[Term, list[tuple[int, Term]]]
+
+
+class Classes:
+    """A term is *current* while its operands all lead their classes. Only current terms are members.
+
+    What `outer` has found equal holds here too, but nothing found here reaches it.
+    """
+
+    def __init__(self, facts: Facts, outer: Classes | None = None) -> None:
+        self.facts, self.terms, self.outer = facts, facts.terms, outer
+        self.members: dict[Term, list[Term]] = {}  # by leader
+        self.merges = 0
+        self._parents: dict[Term, Term] = {}
+        self._current: dict[Term, None] = {}
+
+    def __len__(self) -> int:
+        return len(self._current)
+
+    def find(self, term: Term) -> Term:
+        """The leader of the term's class. A term that was never added leads itself."""
+        parents = self._parents
+        leader = parents.get(term, term)
+        if leader is not term:
+            while (parent := parents[leader]) is not leader:
+                leader = parent
+            parents[term] = leader
+        return leader
+
+    def add(self, term: Term) -> Term:
+        """Add a term and its operands, and return its leader."""
+        if term in self._parents:
+            return self.find(term)
+        outer = self.outer
+        while outer is not None and term not in outer._parents:
+            outer = outer.outer
+        inherited = term if outer is None else outer.find(term)
+        self._parents[term] = term
+        self.members[term] = [term]
+        if inherited is not term:
+            self._union(term, self.add(inherited))
+        elif not self._superseded(term):
+            self._current[term] = None
+            self._fold(term)
+        return self.find(term)
+
+    def merge(self, a: Term, b: Term) -> None:
+        """Raises `Empty` if they cannot be equal."""
+        a, b = self.add(a), self.add(b)
+        a = self.find(a)
+        if a is b:
+            return
+        self._union(a, b)
+        if a.type is INDEX and (a.op == "sum" or b.op == "sum") and (difference := a - b).parts:
+            # Where the heaviest atom can be solved for, it goes from every sum that holds it.
+            atom, factor = max(difference.parts, key=lambda part: lightness(part[0]))
+            if abs(factor) == 1 and atom is not a and atom is not b:
+                solution = self.add(self.terms.add(atom, -factor, difference))
+                self._union(self.find(atom), solution)
+
+    def settle(self, roots: Iterable[Term]) -> list[Term]:
+        """Restore congruence and cancel what can be, then return the leaders that the roots' leaders reach."""
+        roots = [self.add(root) for root in roots]
+        for _ in range(_MOST_PASSES):
+            before = self.merges
+            self._close()
+            self.facts.refresh()
+            live = list(below(map(self.find, roots)))
+            relations = self.relations(of_sums=True)
+            for term in reversed(live):
+                self._fold(term)
+                if self.terms.ring and (lighter := self._recombined(term, relations)) is not term:
+                    self.merge(term, lighter)
+            if self.merges == before:
+                break
+        return live
+
+    def relations(self, of_sums: bool = False) -> Relations:
+        """How the `index` members differ from their leaders. With `of_sums`, every atom in them is a leader."""
+        relations: Relations = {}
+        seen = set()
+        for leader, members in self.members.items():
+            if len(members) > 1 and leader.type is INDEX:
+                for member in members:
+                    if (member.op == "sum" or not of_sums) and (zero := member - leader).parts and zero not in seen:
+                        seen.add(zero)
+                        for atom, factor in zero.parts:
+                            relations.setdefault(atom, []).append((factor, zero))
+        return relations
+
+    def _close(self) -> None:
+        parents = self._parents
+        for _ in range(_MOST_PASSES):
+            before = self.merges
+            for term in list(self._current):
+                for arg in term.args:
+                    if parents[arg] is not arg:
+                        self._superseded(term)
+                        break
+            if self.merges == before:
+                return
+
+    def _superseded(self, term: Term) -> bool:
+        """Merge the term with itself over its operands' leaders, if that is another term."""
+        rebuilt = self.terms.rebuild(term, self.add)
+        if rebuilt is term:
+            return False
+        self._current.pop(term, None)
+        leader = self.add(rebuilt)
+        self._union(self.find(term), leader)
+        return True
+
+    def _fold(self, term: Term) -> None:
+        if term.op == "const" or term.type.is_float:
+            return
+        lo, hi, _ = self.facts.range(term)
+        if lo == hi:
+            self.merge(term, self.terms.const(lo, term.type))
+        elif term.op == "cast" and term.type is INDEX and term.args[0].op == "sum":
+            # A sum that does not wrap is the same sum of its widened atoms.
+            narrow = term.args[0]
+            wide = {self.terms.apply("cast", INDEX, [atom]): factor for atom, factor in narrow.parts}
+            exact = self.terms.linear(INDEX, wide, narrow.constant)
+            lo, hi, _ = self.facts.range(exact)
+            if max(narrow.type.min, INDEX.min) <= lo and hi <= min(narrow.type.max, INDEX.max):
+                self.merge(term, exact)
+
+    def _union(self, a: Term, b: Term) -> None:
+        """Of two leaders, either of which may just have stopped being current."""
+        pooled = self.members.pop(a) + (self.members.pop(b) if b is not a else [])
+        members = [member for member in pooled if member in self._current] or [b]
+        leader = min(members, key=lightness)
+        self.members[leader] = members
+        self._parents[a] = self._parents[b] = self._parents[leader] = leader
+        self.merges += 1
+        if a.op == b.op == "const" and a is not b:
+            raise Empty
+        if not leader.type.is_float:
+            for old in (a, b):
+                if old is not leader:
+                    self.facts.learn(leader, self.facts.range(old))
+
+    def _recombined(self, term: Term, relations: Relations) -> Term:
+        """An equal term that is lighter, because some of its parts together equal something else."""
+        if term.type is BOOL and term.op in ("and", "or") and len(term.args) > 2:
+            for pair in combinations(term.args, 2):
+                both = self.terms.existing(term.op, BOOL, pair)
+                if both is not None and (leader := self.find(both)) is not both:
+                    return self.terms.connect(term.op, [leader, *(arg for arg in term.args if arg not in pair)])
+        if term.type is not INDEX or len(term.parts) < 2:
+            return term
+        coefficients = dict(term.parts)
+        best, most = term, 0
+        for times, zero in cancellations(term, relations):
+            if isinstance(times, int):
+                gain = 0
+                for atom, factor in zero.parts:
+                    have = coefficients.get(atom)
+                    gain += -atom.weight if have is None else atom.weight if have == factor * times else 0
+            else:
+                gain = term.weight - (term - zero * times).weight
+            if gain > most and (lighter := term - zero * times).weight < term.weight:
+                best, most = lighter, gain
+        return best
+
+
+def cancellations(term: Term, relations: Relations) -> Iterator[tuple[int | Term, Term]]:
+    """Multiples of zero sums, each of which takes an atom out of the term when subtracted."""
+    for atom, factor in term.parts:
+        for its_factor, zero in relations.get(atom, ()):
+            if factor % its_factor == 0:
+                yield factor // its_factor, zero
+        if atom.op == "mul":
+            for position, pivot in enumerate(atom.args):
+                for its_factor, zero in relations.get(pivot, ()) if pivot.args else ():
+                    if factor % its_factor == 0:
+                        others = term.table.product(INDEX, atom.args[:position] + atom.args[position + 1 :])
+                        yield others * (factor // its_factor), zero

@@ -1,0 +1,184 @@
+"""Rules as egglog text.
+
+There is one sort, and a constructor for each operation and type. What a guard asks of `index` constants and bounds is
+part of the query, and then the rule merges its two sides on the spot. Every match is logged too: the log is how the
+ring laws and the analyses see a rule's result, and where the rest of a guard is decided.
+"""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from typing import Any, NamedTuple
+
+from eqsat.ir.ops import OPS, commutes
+from eqsat.ir.types import BOOL, I64, INDEX, Type
+from eqsat.ir.values import Value, conjuncts, make, postorder, rebuild
+from eqsat.rules.syntax import Instance, matches_constants
+
+FAR = 1 << 61  # a bound of this size stands for any beyond it
+_MOST_ORDERS = 64  # of the operands in one pattern
+
+_FLOOR_REMAINDER = "(% (+ (% {0} {1}) {1}) {1})"
+# Overflow and division by zero fail the query, so these are exact wherever they give a result.
+_ARITHMETIC = {"add": "(+ {0} {1})", "sub": "(- {0} {1})", "mul": "(* {0} {1})", "neg": "(- 0 {0})"}
+_ARITHMETIC |= {"min": "(min {0} {1})", "max": "(max {0} {1})", "and": "(& {0} {1})", "or": "(| {0} {1})"}
+_ARITHMETIC |= {"mod": _FLOOR_REMAINDER, "floordiv": f"(/ (- {{0}} {_FLOOR_REMAINDER}) {{1}})"}
+_TESTS = {"lt": "<", "le": "<=", "eq": "=", "ne": "!="}
+
+
+class Head(NamedTuple):
+    """A constructor."""
+
+    op: str
+    operand: Type  # of the last operand
+    result: Type
+
+    def __str__(self) -> str:
+        return f"{self.op}_{self.operand}_{self.result}"
+
+    @property
+    def arity(self) -> int:
+        return OPS[self.op].arity
+
+
+def head_of(value: Value) -> Head:
+    return Head(value.op, value.args[-1].type, value.type) if value.args else Head("const", value.type, value.type)
+
+
+def payload(number: Any, type_: Type) -> int:
+    """A constant as an i64. Floats go by their bits, or egglog would merge the two zeros."""
+    if type_.is_float:
+        return int(struct.unpack("q", struct.pack("d", number if number == number else float("nan")))[0])
+    return I64.wrap(number)
+
+
+def number_of(bits: int, type_: Type) -> Any:
+    return struct.unpack("d", struct.pack("q", bits))[0] if type_.is_float else bits
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """A row of its log holds the matched class, then a number for each of `names` and `constants`."""
+
+    instance: Instance
+    right: Value
+    undecided: tuple[Value, ...]  # the conditions that the query does not check
+    names: tuple[Value, ...]  # each is logged as the number of a term in its class
+    constants: tuple[Value, ...]  # each is logged as its payload
+    queries: tuple[str, ...]  # one for each order of the operands that commute
+    union: str
+    columns: tuple[str, ...]
+    needs: frozenset[Head]  # without all of these in the e-graph, it cannot match
+    makes: frozenset[Head]
+
+    @property
+    def triggered(self) -> bool:
+        """Whether it matches something other than its left side, so that its log names no class."""
+        return self.instance.patterns != (self.instance.left,)
+
+
+@cache
+def encode(instance: Instance, literal: bool) -> Encoded:
+    """With `literal`, `index` sums and products match in either order. Otherwise regrouping has put them in one."""
+    right = instance.right
+    if instance.rule.mode != "strict":
+        written = {value: value for value in postorder([instance.left])}
+        right = rebuild(right, written, lambda v: make("fused", v.type, v.args) if v.op == "fma" else v)
+    triggered = instance.patterns != (instance.left,)
+    query = _Query()
+    undecided = [test for test in conjuncts(instance.guard) if not query.check(test, exact=True)]
+    undecided += [test for test in conjuncts(instance.control) if not query.check(test, exact=False)]
+
+    results = [right, *undecided, *([instance.left] if triggered else [])]
+    leaves = [value for value in postorder(results, enter=lambda value: not _is_known(value)) if value.op != "const"]
+    constants = tuple(value for value in leaves if _is_known(value) or matches_constants(value))
+    names = tuple(value for value in leaves if value.op == "var" and value not in constants)
+    columns = ["0" if triggered else query.bind("(term root)")]
+    columns += [query.bind(f"(term {query.name(name)})") for name in names]
+    columns += [query.number(constant, exact=True) for constant in constants]
+
+    makes: set[Head] = set()
+    union = "" if undecided or triggered else f"(union root {query.build(right, makes)})"
+    orders = product(*(query.orders(pattern, literal) for pattern in instance.patterns))
+    queries = dict.fromkeys(
+        " ".join([*(f"(= root{n or ''} {pattern})" for n, pattern in enumerate(order)), *query.facts])
+        for order, _ in zip(orders, range(_MOST_ORDERS))
+    )
+    parts = [part for part in postorder(instance.patterns) if part.op != "var" or matches_constants(part)]
+    needs = frozenset(map(head_of, parts))
+    return Encoded(
+        instance, right, tuple(undecided), names, constants, tuple(queries), union, tuple(columns), needs, frozenset(makes)
+    )
+
+
+@cache
+def _is_known(value: Value) -> bool:
+    """Whether a query can work the value out."""
+    if value.op in ("lo", "hi"):
+        return True
+    if value.type is not INDEX:
+        return False
+    return value.op == "const" or matches_constants(value) or (value.op in _ARITHMETIC and all(map(_is_known, value.args)))
+
+
+class _Query:
+    """Users' names never reach egglog: every name here is generated."""
+
+    def __init__(self) -> None:
+        self.facts: dict[str, None] = {}
+        self._names: dict[Value | str, str] = {}
+
+    def name(self, key: Value | str) -> str:
+        return self._names.setdefault(key, f"v{len(self._names)}")
+
+    def bind(self, expression: str) -> str:
+        self.facts[f"(= {self.name(expression)} {expression})"] = None
+        return self.name(expression)
+
+    def orders(self, pattern: Value, literal: bool) -> Iterator[str]:
+        if pattern.op == "var" and not matches_constants(pattern):
+            yield self.name(pattern)
+        elif not pattern.args:
+            yield f"({head_of(pattern)} {self.number(pattern, exact=True)})"
+        else:
+            operand = pattern.args[-1].type
+            ordered = not literal and operand is INDEX and pattern.op in ("add", "mul")
+            # Outside `literal`, a constant operand is always the second.
+            ordered |= not literal and (pattern.args[-1].op == "const" or matches_constants(pattern.args[-1]))
+            for args in product(*(self.orders(arg, literal) for arg in pattern.args)):
+                yield f"({head_of(pattern)} {' '.join(args)})"
+                if commutes(pattern.op, operand.kind) and not ordered:
+                    yield f"({head_of(pattern)} {' '.join(reversed(args))})"
+
+    def number(self, value: Value, exact: bool) -> str:
+        """A control need not be `exact`, so it may use a bound that was cut off."""
+        if value.op == "const":
+            return str(payload(value.data, value.type))
+        if value.op == "var":
+            return self.name(value)
+        if value.op in ("lo", "hi"):
+            if matches_constants(value.args[0]):
+                return self.name(value.args[0])
+            bound = self.bind(f"({value.op} {self.name(value.args[0])})")
+            if exact:
+                self.facts[f"(> {bound} {-FAR})" if value.op == "lo" else f"(< {bound} {FAR})"] = None
+            return bound
+        return self.bind(_ARITHMETIC[value.op].format(*(self.number(arg, exact) for arg in value.args)))
+
+    def check(self, test: Value, exact: bool) -> bool:
+        """Make the condition part of the query, if it can be."""
+        if test.type is not BOOL or test.op not in _TESTS or not all(a.type is INDEX and _is_known(a) for a in test.args):
+            return False
+        self.facts[f"({_TESTS[test.op]} {' '.join(self.number(arg, exact) for arg in test.args)})"] = None
+        return True
+
+    def build(self, value: Value, heads: set[Head]) -> str:
+        if value.op == "const" or matches_constants(value) or _is_known(value):
+            heads.add(head := Head("const", value.type, value.type))
+            return f"({head} {self.number(value, exact=True)})"
+        if value.op == "var":
+            return self.name(value)
+        heads.add(head_of(value))
+        return f"({head_of(value)} {' '.join(self.build(arg, heads) for arg in value.args)})"

@@ -1,0 +1,169 @@
+"""The egglog e-graph: nodes and bounds go in as rows of a table, and the log of what fired comes out."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from eqsat.ir.types import BOOL, FLOAT_MODES, INDEX, FloatMode, Type
+from eqsat.rules.catalog import Selection
+from eqsat.rules.ranges import Range
+from eqsat.saturate.bindings import Egglog
+from eqsat.saturate.encode import FAR, Encoded, Head, encode
+from eqsat.saturate.terms import Terms
+
+_LOG_WIDTH = 8  # logs are padded to a multiple of this, so that few tables serve all rules
+_MOST_USES = 2000  # egglog never forgets a class, so an engine is replaced after this many problems
+_PRELUDE = """
+(sort E)
+(constructor Id (i64) E)
+(relation row (i64 i64 i64 i64 i64))
+(function term (E) i64 :merge (min old new))
+(function lo (E) i64 :merge (max old new))
+(function hi (E) i64 :merge (min old new))
+(ruleset load)
+(ruleset clear)
+(rule ((row 0 n low high c)) ((set (term (Id n)) n) (set (lo (Id n)) low) (set (hi (Id n)) high)) :ruleset load)
+(rule ((row k n a b c)) ((delete (row k n a b c))) :ruleset load)
+(rule ((= e (Id n))) ((delete (Id n))) :ruleset clear)
+(rule ((= n (term e))) ((delete (term e)) (delete (lo e)) (delete (hi e))) :ruleset clear)
+"""
+
+Match = tuple[Encoded, list[int]]
+
+
+class Rulebook:
+    """The rules in force, encoded as the types that they are for turn up."""
+
+    def __init__(self, selection: Selection, mode: FloatMode) -> None:
+        self.selection = selection
+        self.literal = selection.literal
+        self._rules = [rule for rule in selection.rules if FLOAT_MODES.index(rule.mode) <= FLOAT_MODES.index(mode)]
+        self._by_types: dict[frozenset[Type], list[Encoded]] = {}
+        self._idle: list[Engine] = []
+
+    def for_types(self, types: frozenset[Type]) -> list[Encoded]:
+        if types not in self._by_types:
+            instances = [instance for rule in self._rules for instance in rule.instances_within(types | {INDEX, BOOL})]
+            terms = Terms(self.selection.regroup)
+            self._by_types[types] = [
+                encode(each, self.literal) for each in instances if terms.read(each.left) is not terms.read(each.right)
+            ]
+        return self._by_types[types]
+
+    @contextmanager
+    def engine(self) -> Iterator[Engine]:
+        """An empty e-graph. Loading rules takes longer than most problems, so e-graphs are used again."""
+        engine = self._idle.pop() if self._idle else Engine(self)
+        try:
+            yield engine
+        finally:
+            if engine.clear():
+                self._idle.append(engine)
+
+
+@cache
+def _rulebook(selection: Selection, mode: FloatMode, process: int) -> Rulebook:
+    return Rulebook(selection, mode)
+
+
+def rulebook(selection: Selection, mode: FloatMode) -> Rulebook:
+    """A forked process gets its own, since an engine has a file."""
+    return _rulebook(selection, mode, os.getpid())
+
+
+class Engine:
+    """Classes are known by number. A rule's names match only those that were given to `name`."""
+
+    def __init__(self, book: Rulebook) -> None:
+        self._book = book
+        self._egglog = Egglog()
+        self._egglog.define(_PRELUDE)
+        self._file = tempfile.NamedTemporaryFile(buffering=0, prefix="eqsat", suffix=".tsv")  # noqa: SIM115
+        self._input = '(input row "{}")'.format(self._file.name.replace("\\", "\\\\").replace('"', '\\"'))
+        self._codes: dict[Head, int] = {}
+        self._numbers: dict[Encoded, int] = {}
+        self._loaded: list[Encoded] = []
+        self._widths: list[int] = []
+        self._schedules: dict[tuple[frozenset[Head], bool], str] = {}
+        self._rows: list[str] = []
+        self._present: set[Head] = set()
+        self._uses = 0
+        self._busy = False
+
+    def name(self, number: int, bounds: Range) -> None:
+        self._rows.append(f"0\t{number}\t{max(-FAR, min(bounds.lo, FAR))}\t{max(-FAR, min(bounds.hi, FAR))}\t0\n")
+
+    def node(self, head: Head, number: int, a: int, b: int = 0, c: int = 0) -> None:
+        """Add a node to a class. Its operands are classes, or a constant's payload."""
+        self._present.add(head)
+        self._rows.append(f"{self._codes.get(head) or self._declare(head)}\t{number}\t{a}\t{b}\t{c}\n")
+
+    def step(self, late: bool) -> list[Match]:
+        """Run each rule once, on what is new to it. The order of the result does not depend on egglog."""
+        key = frozenset(self._present), late
+        schedule = self._schedules.get(key) or self._plan(*key)
+        self._busy = True
+        self._file.seek(0)
+        self._file.truncate(self._file.write("".join(self._rows).encode()))
+        self._rows.clear()
+        prints = "".join(f"(print-function log{width} :mode csv)" for width in self._widths)
+        outputs = self._egglog.run(f"{self._input}(run load 1){schedule}{prints}")
+        self._busy = False
+        lines = [line for output in outputs[len(outputs) - len(self._widths) :] for line in str(output).split()]
+        rows = [list(map(int, line.split(",")[1:])) for line in lines]
+        matches = [(self._loaded[row[0]], row[1:]) for row in rows]
+        matches.sort(key=lambda match: (match[1][0], match[0].instance.rule.order, match[1]))
+        return matches
+
+    def clear(self) -> bool:
+        """Empty the e-graph, and say whether it is fit for another problem."""
+        self._uses += 1
+        if self._busy or self._uses > _MOST_USES:
+            return False
+        self._egglog.run("(run clear 1)")
+        self._rows.clear()
+        self._present.clear()
+        return True
+
+    def _declare(self, head: Head) -> int:
+        code = self._codes[head] = len(self._codes) + 1
+        columns = ["a"] if head.op == "const" else ["a", "b", "c"][: head.arity]
+        sorts = "i64" if head.op == "const" else " ".join("E" * head.arity)
+        operands = "a" if head.op == "const" else " ".join(f"(Id {column})" for column in columns)
+        node = f"({head} {' '.join(columns)})"
+        self._egglog.define(f"""
+            (constructor {head} ({sorts}) E)
+            (rule ((row {code} n a b c)) ((union (Id n) ({head} {operands}))) :ruleset load)
+            (rule ((= e {node})) ((delete {node})) :ruleset clear)""")
+        return code
+
+    def _plan(self, present: frozenset[Head], late: bool) -> str:
+        """A command that runs the rules which could match. egglog spends time even on one that cannot."""
+        types = frozenset(type_ for head in present for type_ in head[1:])
+        rules = [rule for rule in self._book.for_types(types) if rule.needs <= present and rule.instance.rule.late <= late]
+        names = " ".join(f"rule{self._numbers[rule] if rule in self._numbers else self._load(rule)}" for rule in rules)
+        name = f"plan{len(self._schedules)}"
+        self._egglog.define(f"(unstable-combined-ruleset {name} {names})" if rules else f"(ruleset {name})")
+        schedule = self._schedules[present, late] = f"(run {name} 1)"
+        return schedule
+
+    def _load(self, rule: Encoded) -> int:
+        number = self._numbers[rule] = len(self._loaded)
+        self._loaded.append(rule)
+        for head in rule.makes - self._codes.keys():
+            self._declare(head)
+        width = (len(rule.columns) // _LOG_WIDTH + 1) * _LOG_WIDTH
+        if width not in self._widths:
+            self._widths.append(width)
+            row = f"(log{width} {' '.join(f'c{column}' for column in range(width))})"
+            forget = "".join(f"(rule ((= z {row})) ((delete {row})) :ruleset {each})" for each in ("load", "clear"))
+            self._egglog.define(f"(function log{width} ({'i64 ' * width}) i64 :merge old){forget}")
+        columns = [str(number), *rule.columns, *"0" * width][:width]
+        action = f"{rule.union} (set (log{width} {' '.join(columns)}) 0)"
+        rules = "".join(f"(rule ({query}) ({action}) :ruleset rule{number})" for query in rule.queries)
+        self._egglog.define(f"(ruleset rule{number}){rules}")
+        return number

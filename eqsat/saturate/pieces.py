@@ -1,0 +1,42 @@
+"""Large inputs are simplified in pieces, so that work grows linearly and every part gets a budget of its own."""
+
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
+
+from eqsat.ir.values import Value, make, postorder, rebuild, var
+
+Improve = Callable[[list[Value]], list[Value]]
+
+
+def in_pieces(roots: Sequence[Value], cuts: Sequence[Value], weights: MutableMapping[Value, int], improve: Improve) -> list[Value]:
+    """Improve the roots and the `cuts` below them, each of which is a variable to its users. Operands come first."""
+    if not cuts:
+        return improve(list(roots))
+    names = {value: var(f"piece.{number}", value.type) for number, value in enumerate(cuts)}
+    pieces: dict[Value, Value] = {}
+    changes: dict[Value, int] = {}
+    for value in postorder(roots):
+        args = tuple(names.get(arg) or pieces[arg] for arg in value.args)
+        pieces[value] = make(value.op, value.type, args) if args else value
+        changes[value] = max((changes[arg] for arg in value.args), default=weights.get(value, 1))
+        if value in names:
+            weights[names[value]] = changes[value]
+    wanted = list(dict.fromkeys([*cuts, *roots]))
+    improved = dict(zip(wanted, improve([pieces[value] for value in wanted])))
+    done = {name: value for value, name in names.items()}  # stands in, should a piece come to use a later one
+    for value in cuts:
+        done[names[value]] = rebuild(improved[value], done)
+    return [done[names[root]] if root in names else rebuild(improved[root], done) for root in roots]
+
+
+def batches(roots: Sequence[Value], size: int) -> Iterator[list[Value]]:
+    """The roots in order, as many at a time as have about `size` values below them."""
+    batch: list[Value] = []
+    seen: set[Value] = set()
+    for root in roots:
+        if len(seen) >= size:
+            yield batch
+            batch, seen = [], set()
+        batch.append(root)
+        seen.update(postorder([root], seen))
+    if batch:
+        yield batch

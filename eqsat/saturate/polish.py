@@ -1,0 +1,85 @@
+"""The search for the cheapest form of each sum.
+
+Every member of a class gives a sum that is zero, and any multiple of that can be added to any other sum. The e-graph
+cannot hold all the results, so a best-first search finds the few that are worth adding.
+"""
+
+from collections.abc import Iterable, Sequence
+from heapq import heappop, heappush
+
+from eqsat.ir.types import INDEX
+from eqsat.ir.values import Value
+from eqsat.saturate.classes import Relations, cancellations
+from eqsat.saturate.settings import Effort
+from eqsat.saturate.spell import Speller
+from eqsat.saturate.terms import Term
+
+
+def polish(speller: Speller, roots: Sequence[Term], relations: Relations, known: Sequence[Term], effort: Effort) -> list[Value]:
+    """The roots' values, after leaving the best forms found in `speller.chosen`. The `known` sums are free."""
+
+    def respell() -> tuple[list[Value], list[Term]]:
+        sites = _sites(roots, speller.chosen)
+        sums = (speller.chosen.get(site, site) for site in sites)
+        speller.restart([*known, *(each.args[0] - each.args[0].constant if _compares(each) else each for each in sums)])
+        return [speller.spell(root) for root in roots], sites
+
+    values, sites = respell()
+    for _ in range(effort.passes if relations else 0):
+        before, tried = speller.prices.total(values), set()
+        while site := next((site for site in sites if site not in tried), None):
+            tried.add(site)
+            if (better := _search(speller, site, values, relations, effort.candidates)) is not None:
+                cost, previous = speller.prices.total(values), speller.chosen.get(site, site)
+                speller.chosen[site] = better
+                values, sites = respell()
+                if speller.prices.total(values) > cost:
+                    speller.chosen[site] = previous
+                    values, sites = respell()
+        if speller.prices.total(values) == before:
+            break
+    return values
+
+
+def _compares(term: Term) -> bool:
+    return term.op == "ge0" or term.op == "eq0"
+
+
+def _sites(roots: Iterable[Term], chosen: dict[Term, Term]) -> list[Term]:
+    """The terms that are written as a unit, parents first: roots, operands, and atoms that several sums use."""
+    sites = dict.fromkeys(roots)
+    queue, seen = list(sites), set(sites)
+    for term in queue:
+        term = chosen.get(term, term)
+        in_sum = term.op == "sum" or (_compares(term) and (term := term.args[0]))
+        for arg in term.args if term.op == "sum" or not in_sum else (term,):
+            if not in_sum or arg in seen:
+                sites[arg] = None
+            if arg not in seen:
+                seen.add(arg)
+                queue.append(arg)
+    return [site for site in sites if site.args and (site.type is INDEX or _compares(site))]
+
+
+def _search(speller: Speller, site: Term, roots: list[Value], relations: Relations, budget: int) -> Term | None:
+    """A form of the site that makes the roots cheaper."""
+    terms, prices = speller.terms, speller.prices
+    start, value = speller.chosen.get(site, site), speller.spell(site)
+    if start.type is not INDEX and not _compares(start):
+        return None
+    paid = prices.without(roots, value)
+    least, best = prices.of_mask(prices.masks[value] & ~paid), None
+    total = start.args[0] if _compares(start) else start
+    heap, seen = [(least, 0, total)], {total}
+    while heap and len(seen) <= budget and least:
+        _, _, total = heappop(heap)
+        for times, zero in cancellations(total, relations):
+            other = terms.add(total, -times, zero) if isinstance(times, int) else total - zero * times
+            if other not in seen:
+                seen.add(other)
+                form = terms.apply(start.op, start.type, [other]) if _compares(start) else other
+                cost = prices.of_mask(prices.masks[speller.literally(form)] & ~paid)
+                heappush(heap, (cost, len(seen), other))
+                if cost < least:
+                    least, best = cost, form
+    return best

@@ -1,0 +1,100 @@
+"""Saturation, and then again under conditions: a select's arms under its test, each conjunct under the others.
+
+What is found under a condition stays in classes of its own. Only the rebuilt select or conjunction comes out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from eqsat.ir.types import BOOL
+from eqsat.ir.values import Value
+from eqsat.rules.ranges import Empty
+from eqsat.saturate.classes import Classes
+from eqsat.saturate.engine import Rulebook
+from eqsat.saturate.facts import Facts
+from eqsat.saturate.saturation import Saturation
+from eqsat.saturate.settings import Effort
+from eqsat.saturate.terms import Term, below, lightness
+
+_MOST_CONJUNCTS = 32
+
+
+@dataclass(frozen=True)
+class Saturator:
+    book: Rulebook
+    effort: Effort
+
+    def saturate(self, classes: Classes, roots: Sequence[Term], written: Sequence[Value] = (), depth: int = 0) -> None:
+        """Raises `Empty` if the facts contradict one another."""
+        leaves = 0
+        for root in roots:
+            leaves |= root.leaves
+        # What is known of a term passes to the simpler ones that it is found equal to.
+        assumed = [term for term in classes.facts.known if term.args and term.type is not BOOL and term.leaves & leaves]
+        with self.book.engine() as engine:
+            saturation = Saturation(classes, [*roots, *assumed], engine, self.effort)
+            if self.book.literal:
+                saturation.offer_as_written(written)
+            saturation.run()
+            if depth < self.effort.nesting and self._refine(classes, roots, depth + 1):
+                saturation.run()
+            if not depth:
+                saturation.run(late=True)
+
+    def _refine(self, classes: Classes, roots: Sequence[Term], depth: int) -> bool:
+        terms, before = classes.terms, classes.merges
+        for term in reversed(list(below(map(classes.find, roots)))):
+            if term.op == "select":
+                test, chosen, other = map(classes.find, term.args)
+                first = self._under(classes, test, chosen, depth)
+                second = self._under(classes, terms.negation(test), other, depth)
+                if first is None or second is None:
+                    classes.merge(test, terms.false if first is None else terms.true)
+                else:
+                    classes.merge(term, terms.apply("select", term.type, [test, first, second]))
+            elif term.op in ("and", "or") and term.type is BOOL and len(term.args) <= _MOST_CONJUNCTS:
+                classes.merge(term, self._each_under_the_others(classes, term, depth))
+        return classes.merges != before
+
+    def _each_under_the_others(self, classes: Classes, term: Term, depth: int) -> Term:
+        """An operand of `and` matters only where the others hold, and one of `or` only where they do not."""
+        terms = classes.terms
+        operands = sorted(map(classes.find, term.args), key=lightness, reverse=True)
+        for position, operand in enumerate(operands):
+            others = [other for at, other in enumerate(operands) if at != position and other.leaves & operand.leaves]
+            if others:
+                condition = terms.connect("and", others if term.op == "and" else map(terms.negation, others))
+                simpler = self._under(classes, condition, operand, depth)
+                if simpler is None:
+                    return terms.false if term.op == "and" else terms.true
+                operands[position] = simpler
+        return terms.connect(term.op, operands)
+
+    def _under(self, classes: Classes, condition: Term, term: Term, depth: int) -> Term | None:
+        """A term that is equal where the condition holds, or None if it never does."""
+        facts = Facts(classes.terms, classes.facts)
+        try:
+            facts.assume(condition)
+            if not _affected(term, condition, classes.facts, facts):
+                return term
+            inner = Classes(facts, classes)
+            if inner.add(term).args:
+                self.saturate(inner, [term], depth=depth)
+        except Empty:
+            return None
+        return min(term, inner.find(term), key=lightness)
+
+
+def _affected(root: Term, condition: Term, before: Facts, after: Facts) -> bool:
+    """Whether the condition may tell a rule anything new about the term."""
+    for term in below([root]):
+        if not term.leaves & condition.leaves or term.op == "sum" or term.op == "mul":
+            continue
+        if not term.type.is_float and after.range(term).stride == 0:
+            return True
+        operands = [arg for arg in term.args if not arg.type.is_float]
+        if term.op != "ge0" and any(after.range(arg) != before.range(arg) for arg in operands):
+            return True
+        if term.type.is_integer and len(operands) > 1 and all(arg.leaves & after.related for arg in operands):
+            return True
+    return False

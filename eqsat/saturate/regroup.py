@@ -1,0 +1,163 @@
+"""Regrouping: the few ways of writing a term that associativity would have found and some rule can use.
+
+Everything here is an identity of rings or of `and` and `or`. What a division or comparison makes of it is up to the
+rules.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations
+from math import gcd
+from typing import NamedTuple
+
+from eqsat.ir.ops import DIVISIONS
+from eqsat.ir.types import BOOL, INDEX, Type
+from eqsat.saturate.terms import Term
+
+_MOST_PAIRED = 24  # operands of an `and` or `or`
+
+
+class Node(NamedTuple):
+    """An operation of the IR, which unlike a term keeps the grouping that it is given."""
+
+    op: str
+    type: Type
+    args: tuple[Term | Node, ...]
+
+
+Form = tuple[Term, Node]  # a term, and a way to write it
+
+
+def forms(term: Term, late: bool) -> Iterator[Form]:
+    """Ways to write the term's own operation, and its operands as that operation would like them."""
+    op, args = term.op, term.args
+    if op == "sum":
+        yield from _sum(term, late)
+    elif op == "ge0":
+        yield from _inequality(term, late)
+    elif op == "eq0":
+        yield term, Node("eq", BOOL, (args[0] - args[0].constant, term.table.const(-args[0].constant)))
+    elif term.type is BOOL and op in ("and", "or"):
+        yield from _pairs(term)
+    elif op in ("mul", "times") and term.table.ring and term.type.is_integer:
+        yield term, Node("mul", term.type, (term.table.product(term.type, args[:-1]), args[-1]))
+    elif args:
+        yield term, Node(op, term.type, args)
+        if op in DIVISIONS and term.type is INDEX and term.table.ring:
+            dividend, divisor = args
+            yield from _by_size(dividend, divisor) if divisor.parts else _by_constant(dividend, abs(divisor.constant))
+
+
+def _scaled(term: Term, quotient: Term, factor: int) -> Form:
+    """The term as `quotient * factor + rest`."""
+    terms = term.table
+    product = Node("mul", INDEX, (quotient, terms.const(factor)))
+    return term, Node("add", INDEX, (product, terms.add(term, -factor, quotient)))
+
+
+def _multiples(term: Term, factor: int) -> Form:
+    """Split off the parts whose coefficients `factor` divides."""
+    parts = tuple([(atom, k // factor) for atom, k in term.parts if k % factor == 0])
+    return _scaled(term, term.table.of_parts(INDEX, parts, term.constant // factor), factor)
+
+
+def _common_factors(term: Term, modulus: int) -> list[int]:
+    """What each coefficient shares with the modulus, alone and together with those that share more."""
+    factors: dict[int, None] = {}
+    running = modulus
+    for shared in sorted({gcd(k, modulus) for _, k in term.parts}, reverse=True):
+        running = gcd(running, shared)
+        factors[shared] = factors[running] = None
+    return [factor for factor in factors if factor > 1]
+
+
+def _by_constant(dividend: Term, divisor: int) -> Iterator[Form]:
+    terms = dividend.table
+    if divisor < 2 or not dividend.parts:
+        return
+    factors = _common_factors(dividend, divisor)
+    if divisor not in factors and not 0 <= dividend.constant < divisor:
+        factors.append(divisor)
+    for factor in factors:
+        yield _multiples(dividend, factor)
+    # Leave each coefficient its residue: the one of its own sign, or the one nearest to zero.
+    toward_zero = [abs(k) // divisor * (1 if k > 0 else -1) for _, k in dividend.parts]
+    nearest = [(2 * k + divisor - 1) // (2 * divisor) for _, k in dividend.parts]
+    for quotients in [toward_zero] if nearest == toward_zero else [toward_zero, nearest]:
+        if any(q and k % divisor for q, (_, k) in zip(quotients, dividend.parts)):
+            parts = tuple([(atom, q) for q, (atom, _) in zip(quotients, dividend.parts) if q])
+            yield _scaled(dividend, terms.of_parts(INDEX, parts, dividend.constant // divisor), divisor)
+    for atom, k in dividend.parts if dividend.op == "sum" else ():
+        if atom.op == "mod":
+            yield _scaled(dividend, atom, k)
+        elif atom.op == "floordiv" and k == 1:
+            yield dividend, Node("add", INDEX, (atom, dividend - atom))
+
+
+def _quotient(dividend: Term, divisor: Term) -> Term:
+    """The parts of the dividend that the divisor's leading part divides, divided by it."""
+    terms = dividend.table
+    lead, lead_factor = max(divisor.parts, key=lambda part: len(part[0].factors))
+    quotient = terms.const(0)
+    for atom, k in dividend.parts:
+        others = list(atom.factors)
+        if k % lead_factor == 0 and all(others.count(factor) >= lead.factors.count(factor) for factor in lead.factors):
+            for factor in lead.factors:
+                others.remove(factor)
+            quotient = terms.add(quotient, k // lead_factor, terms.product(INDEX, others))
+    return quotient
+
+
+def _by_size(dividend: Term, divisor: Term) -> Iterator[Form]:
+    terms = dividend.table
+    quotient = _quotient(dividend, divisor)
+    if quotient.parts or quotient.constant:
+        product = Node("mul", INDEX, (quotient, divisor))
+        yield dividend, Node("add", INDEX, (product, dividend - quotient * divisor))
+    content = gcd(divisor.constant, *[k for _, k in divisor.parts])
+    if content > 1:
+        parts = tuple([(atom, k // content) for atom, k in divisor.parts])
+        yield divisor, Node("mul", INDEX, (terms.of_parts(INDEX, parts, divisor.constant // content), terms.const(content)))
+        return
+    for factor in dict.fromkeys(divisor.parts[0][0].factors):
+        rest = _quotient(divisor, factor)
+        if rest.parts and rest * factor is divisor:
+            yield divisor, Node("mul", INDEX, (rest, factor))
+            yield divisor, Node("mul", INDEX, (factor, rest))
+
+
+def _inequality(term: Term, late: bool) -> Iterator[Form]:
+    """`0 <= sum`, and the same with one atom alone on its side."""
+    terms, total = term.table, term.args[0]
+    yield term, Node("le", BOOL, (terms.const(0), total))
+    if late:
+        varying, bound = total - total.constant, terms.const(total.constant)
+        positive = max(total.parts, key=lambda part: (abs(part[1]), part[0].weight))[1] > 0
+        yield term, Node("le", BOOL, (-bound, varying) if positive else (-varying, bound))
+    for atom, k in total.parts:
+        if atom.args and abs(k) == 1:
+            yield term, Node("le", BOOL, (atom - total, atom) if k == 1 else (atom, total + atom))
+    for factor in _common_factors(total, 0):
+        yield _multiples(total, factor)
+
+
+def _pairs(term: Term) -> Iterator[Form]:
+    """Each pair of operands that are alike, as a term of its own."""
+    if len(term.args) == 2:
+        yield term, Node(term.op, BOOL, term.args)
+        return
+    for pair in combinations(term.args[:_MOST_PAIRED], 2):
+        first, second = pair
+        if first.op == second.op and (first.op != "ge0" or first.args[0].constant == second.args[0].constant):
+            yield term.table.connect(term.op, pair), Node(term.op, BOOL, pair)
+
+
+def _sum(term: Term, late: bool) -> Iterator[Form]:
+    terms, type_ = term.table, term.type
+    if type_.wraps and term.constant:
+        op, size = ("add", term.constant) if term.constant > 0 else ("sub", -term.constant)
+        yield term, Node(op, type_, (term - term.constant, terms.const(size, type_)))
+    for atom, k in term.parts if late else ():
+        if atom.op == "select" and k != 1:
+            yield atom * k, Node("mul", type_, (atom, terms.const(k, type_)))

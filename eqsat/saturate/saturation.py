@@ -1,0 +1,133 @@
+"""The rounds of saturation for one place in a program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from eqsat.ir.types import BOOL, INDEX
+from eqsat.ir.values import Value, postorder
+from eqsat.rules.ranges import Range, point
+from eqsat.saturate.classes import Classes
+from eqsat.saturate.encode import Encoded, Head, head_of, number_of, payload
+from eqsat.saturate.engine import Engine, Match
+from eqsat.saturate.regroup import Node, forms
+from eqsat.saturate.settings import Effort
+from eqsat.saturate.terms import Term
+
+_NO_BOUNDS = point(0)
+
+
+class Saturation:
+    """Each round offers egglog the terms that the roots now consist of, runs the rules, and takes in what fired."""
+
+    def __init__(self, classes: Classes, roots: Sequence[Term], engine: Engine, effort: Effort) -> None:
+        self.classes, self.facts, self.terms = classes, classes.facts, classes.terms
+        self.roots, self.engine, self.effort = roots, engine, effort
+        self._bounds: dict[Term, Range] = {}  # of the terms that egglog has names for
+        self._offered: set[tuple[Term, Term, bool]] = set()
+        self._numbers: dict[Node, int] = {}
+        self._waiting: list[Match] = []  # matches whose guards the facts do not establish yet
+        self._waited_for = self.facts.version
+
+    def offer_as_written(self, values: Iterable[Value]) -> None:
+        """Let patterns match the values' own grouping, whatever the ring laws made of it."""
+        terms = self.terms
+        for value in postorder(values, enter=lambda value: terms.operand(value).op != "var" or not value.args):
+            if value.args and (term := terms.operand(value)).op != "var":
+                operands = [self._name(terms.operand(arg)) for arg in value.args]
+                self.engine.node(head_of(value), self._name(term), *operands)
+
+    def run(self, late: bool = False) -> None:
+        """Until no rule finds anything new, or the budget is spent."""
+        classes = self.classes
+        live = classes.settle(self.roots)
+        most = len(classes) + self.effort.nodes
+        for _ in range(self.effort.rounds):
+            self._offer(live, late)
+            if len(classes) > most or not self._offered:
+                break
+            before = classes.merges
+            matches = self.engine.step(late)
+            if self._waited_for != self.facts.version:
+                matches, self._waiting, self._waited_for = self._waiting + matches, [], self.facts.version
+            for match in matches[: self.effort.nodes]:
+                self._apply(match)
+            if classes.merges == before:
+                break
+            live = classes.settle(self.roots)
+
+    def _offer(self, live: list[Term], late: bool) -> None:
+        """Every member of a class is offered, but for `index`, where the ring laws make the leader enough."""
+        classes = self.classes
+        queue, seen = list(live), set(live)
+        for leader in queue:
+            if leader in self._bounds:
+                self._name(leader)
+            members = classes.members.get(leader, ())
+            alone = leader.type is INDEX and self.terms.ring and not self.effort.wide
+            for member in (leader,) if alone or leader.op == "const" else members:
+                if member.args and (key := (leader, member, late)) not in self._offered:
+                    self._offered.add(key)
+                    for term, node in forms(member, late):
+                        self._add(node, self._name(leader if term is member else term))
+                for arg in member.args:
+                    if arg not in seen:
+                        seen.add(arg)
+                        queue.append(arg)
+
+    def _add(self, node: Node, number: int) -> None:
+        if self._numbers.get(node) == number:
+            return
+        self._numbers[node] = number
+        operands = []
+        for arg in node.args:
+            if isinstance(arg, Node):
+                if arg not in self._numbers:
+                    self._add(arg, -len(self._numbers))
+                operands.append(self._numbers[arg])
+            else:
+                operands.append(self._name(arg))
+        self.engine.node(Head(node.op, node.args[-1].type, node.type), number, *operands)
+
+    def _name(self, term: Term) -> int:
+        bounds = self.facts.range(term) if term.type.is_integer else _NO_BOUNDS
+        known = self._bounds.get(term)
+        if known != bounds:
+            self._bounds[term] = bounds
+            self.engine.name(term.number, bounds)
+            if known is None and term.op == "const" and (term.type is not INDEX or INDEX.min <= term.data <= INDEX.max):
+                self.engine.node(Head("const", term.type, term.type), term.number, payload(term.data, term.type))
+        return term.number
+
+    def _apply(self, match: Match) -> None:
+        rule, (root, *columns) = match
+        terms = self.terms
+        bound = {name: self.classes.find(terms.all[number]) for name, number in zip(rule.names, columns)}
+        for constant, bits in zip(rule.constants, columns[len(rule.names) :]):
+            bound[constant] = terms.const(number_of(bits, constant.type), constant.type)
+        for test in rule.undecided:
+            lo, hi, _ = self.facts.range(self._instantiate(rule, test, bound))
+            if not lo:
+                if hi:
+                    self._waiting.append(match)
+                return
+        left = self._instantiate(rule, rule.instance.left, bound) if rule.triggered else terms.all[root]
+        self.classes.merge(left, self._instantiate(rule, rule.right, bound))
+
+    def _instantiate(self, rule: Encoded, side: Value, bound: dict[Value, Term]) -> Term:
+        terms = self.terms
+        for value in _steps(rule, side):
+            if value.op == "const":
+                term = terms.const(value.data, value.type)
+            else:
+                term = terms.apply(value.op, value.type, [bound[arg] for arg in value.args])
+                if not term.leaves and term.args and (term.type is INDEX or term.type is BOOL):
+                    term = self.classes.add(term)  # which folds it
+            bound[value] = term
+        return bound[side]
+
+
+@cache
+def _steps(rule: Encoded, side: Value) -> list[Value]:
+    return postorder([side], {*rule.names, *rule.constants})

@@ -1,0 +1,38 @@
+"""What a caller can choose about saturation."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from eqsat.ir.cost import CostTable
+from eqsat.ir.types import FloatMode
+from eqsat.rules.catalog import Selection
+
+EffortName = Literal["quick", "default", "max"]
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Budgets for one batch of expressions. They count work and never time, so that results are repeatable."""
+
+    rounds: int
+    nodes: int  # that the rules may add
+    nesting: int  # of the conditions under which parts are saturated again
+    candidates: int  # for each sum, in the search for its cheapest form
+    passes: int  # of that search, over all sums
+    wide: bool = False  # whether rules see every form of an `index`, and not just the lightest
+    exact: bool = False  # whether the final choice is searched for exhaustively
+
+
+EFFORTS: dict[EffortName, Effort] = {
+    "quick": Effort(rounds=16, nodes=1500, nesting=0, candidates=0, passes=0),
+    "default": Effort(rounds=40, nodes=3000, nesting=2, candidates=40, passes=2),
+    "max": Effort(rounds=60, nodes=6000, nesting=3, candidates=600, passes=4, wide=True, exact=True),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    rules: Selection
+    mode: FloatMode
+    costs: CostTable
+    effort: Effort

@@ -1,0 +1,221 @@
+"""Terms back to values: the grouping of each sum that multiplies least, shares most and can be hoisted furthest."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import reduce
+
+from eqsat.ir.ops import DIVISIONS
+from eqsat.ir.types import BOOL, INDEX, Type
+from eqsat.ir.values import Value, const, make
+from eqsat.saturate.prices import Prices
+from eqsat.saturate.terms import Parts, Term, Terms
+
+# Sums, products and bitwise operations get the low 64 bits right even if an operand has wrapped. These do not.
+_NEED_WHOLE_OPERANDS = {*DIVISIONS, "min", "max", "abs", "shr", "shl", "cast", "bitcast"}
+
+Scaled = tuple[Value, int]
+
+
+class Speller:
+    """`fits` says whether an `index` stays within 64 bits. A value that needs it to, in vain, is priced as forbidden."""
+
+    def __init__(self, terms: Terms, prices: Prices, fits: Callable[[Term], bool]) -> None:
+        self.terms, self.prices, self.fits = terms, prices, fits
+        self.values: dict[Term, Value] = {}
+        self.chosen: dict[Term, Term] = {}  # equal terms to write instead
+        self._shared: dict[Term, list[Term]] = {}  # sums that are computed anyway, by first atom, longest first
+        self._constants: dict[tuple[int, Type], Value] = {}
+
+    def restart(self, sums: Iterable[Term]) -> None:
+        """Forget all spellings, and from now on build on these sums where a longer one holds them."""
+        self.values, self._shared = {}, {}
+        shared = {}
+        for each in sums:
+            if each.type is INDEX and each.op == "sum":
+                if each.constant:
+                    shared[each] = None
+                if len(each.parts) > 1:
+                    shared[self._upright(each)] = None
+        for each in sorted(shared, key=lambda term: (-len(term.parts), not term.constant)):
+            self._shared.setdefault(each.parts[0][0], []).append(each)
+
+    def spell(self, term: Term) -> Value:
+        value = self.values.get(term)
+        if value is None:
+            instead = self.chosen.pop(term, None)  # taken out meanwhile, in case it holds the term
+            value = self.values[term] = self.literally(term if instead is None else instead)
+            if instead is not None:
+                self.chosen[term] = instead
+        return value
+
+    def literally(self, term: Term) -> Value:
+        """The term's own operation, whatever was chosen in its place."""
+        op, type_, args = term.op, term.type, term.args
+        if op == "sum":
+            return self._sum(term)
+        if op == "var":
+            return self.prices.add(term.data)
+        if op == "const":
+            return self.prices.add(const(term.data, type_)) if type_.is_float else self._constant(term.data, type_)
+        if op in ("ge0", "eq0"):
+            return self._comparison(args[0], "le" if op == "ge0" else "eq")
+        if op == "not" and args[0].op == "eq0":
+            return self._comparison(args[0].args[0], "ne")
+        values = [self.spell(arg) for arg in args]
+        if op == "times" or (len(values) > 1 and (type_ is BOOL and op in ("and", "or") or self._is_product(term))):
+            values.sort(key=self.prices.weights.__getitem__)
+            return reduce(lambda a, b: self._make(op.replace("times", "mul"), type_, a, b), values)
+        whole = op in _NEED_WHOLE_OPERANDS and not (op == "cast" and type_.wraps) or type_ is BOOL and op != "select"
+        forbidden = whole and not all(self.fits(arg) for arg in args if arg.type is INDEX)
+        return self.prices.add(make(op, type_, tuple(values)), forbidden)
+
+    def _is_product(self, term: Term) -> bool:
+        return term.op == "mul" and term.type.is_integer and self.terms.ring
+
+    def _make(self, op: str, type_: Type, *args: Value) -> Value:
+        return self.prices.add(make(op, type_, args))
+
+    def _constant(self, number: int, type_: Type) -> Value:
+        value = self._constants.get((number, type_))
+        if value is None:
+            value = const(type_.wrap(number) if type_.wraps else number, type_)
+            self._constants[number, type_] = self.prices.add(value, not type_.min <= value.data <= type_.max)
+        return value
+
+    def _cheapest(self, options: list[Value], paid: int) -> Value:
+        return min(options, key=lambda value: self.prices.of_mask(self.prices.masks[value] & ~paid))
+
+    def _upright(self, term: Term) -> Term:
+        """The sum with no constant or common factor, and with its largest coefficient positive."""
+        primitive, _ = self.terms.primitive(term)
+        return primitive if max(primitive.parts, key=lambda part: (abs(part[1]), part[0].weight))[1] > 0 else -primitive
+
+    # Sums
+
+    def _sum(self, term: Term) -> Value:
+        scaled = [(self.spell(atom), k) for atom, k in term.parts]
+        options = [self._combine(scaled, term.constant, term.type)]
+        shared, rest = self._split_shared(term)
+        if shared:
+            options.append(self._combine(shared + [(self.spell(a), k) for a, k in rest.parts], rest.constant, term.type))
+        for extra, left in ((shared, rest), ([], term)) if shared else (([], term),):
+            if self.terms.ring and (factored := self._factored(left)):
+                options.append(self._combine(extra + factored, left.constant, term.type))
+        return self._cheapest(options, self.prices.mask(value for value, _ in shared)) if options[1:] else options[0]
+
+    def _split_shared(self, term: Term) -> tuple[list[Scaled], Term]:
+        """Multiples of the shared sums that the term holds, and what is left."""
+        found, rest = [], term
+        coefficients = dict(term.parts)
+        for atom, k in term.parts:
+            for shared in self._shared.get(atom, ()) if atom in coefficients else ():
+                times = k // shared.parts[0][1]
+                if shared is term or (shared.constant and rest.constant != shared.constant * times):
+                    continue
+                if all(coefficients.get(a) == j * times for a, j in shared.parts):
+                    if len(shared.parts) == len(term.parts) and not term.constant and shared.constant:
+                        continue
+                    found.append((self.spell(shared), times))
+                    rest = self.terms.add(rest, -times, shared)
+                    coefficients = dict(rest.parts)
+                    break
+        return found, rest
+
+    def _factored(self, term: Term) -> list[Scaled] | None:
+        """The parts with the commonest factor of their products taken out, as Horner would."""
+        if not any(atom.op == "mul" for atom, _ in term.parts):
+            return None
+        counts = Counter(factor for atom, _ in term.parts for factor in dict.fromkeys(atom.factors))
+        factor = max(counts, key=lambda each: (counts[each], -self.prices.weights[self.spell(each)]))
+        if counts[factor] < 2:
+            return None
+        inside, outside = self.terms.split(term, factor)
+        product = self._make("mul", term.type, self.spell(inside), self.spell(factor))
+        return [(product, 1), *(self._factored(outside) or [(self.spell(atom), k) for atom, k in outside.parts])]
+
+    def _combine(self, scaled: list[Scaled], constant: int, type_: Type) -> Value:
+        """Parts that change equally often and have the same odd factor are multiplied together."""
+        weights = self.prices.weights
+        groups: dict[tuple[int, int], list[Scaled]] = {}
+        for value, k in scaled:
+            groups.setdefault((weights[value], abs(k) // (k & -k)), []).append((value, k))
+        signed = [self._horner(group, type_) for _, group in sorted(groups.items(), key=lambda g: (g[0][0], -g[0][1]))]
+        if constant:
+            # It goes with the parts that can be hoisted, if there are any.
+            invariant = sum(weights[value] < weights[signed[-1][0]] for value, _ in signed)
+            signed.insert(invariant or len(signed), (self._constant(abs(constant), type_), 1 if constant > 0 else -1))
+        total, sign = self._add_up(signed, type_)
+        if sign > 0:
+            return total
+        if constant:
+            return self._make("sub", type_, self._constant(constant, type_), self._combine(_negated(scaled), 0, type_))
+        return self._make("neg", type_, total)
+
+    def _horner(self, group: list[Scaled], type_: Type) -> Scaled:
+        """A value and a sign. Each coefficient divides the larger ones, so only the last multiplication is dear."""
+        if len(group) == 1:
+            (total, k) = group[0]
+            return self._scale(total, abs(k), type_), 1 if k > 0 else -1
+        sizes = sorted({abs(k) for _, k in group}, reverse=True)
+        signed = []
+        for size in sizes:
+            alike = [(value, 1 if k > 0 else -1) for value, k in group if abs(k) == size]
+            total, sign = self._add_up(alike, type_)
+            signed.append((self._scale(total, size // sizes[-1], type_), sign))
+        total, sign = self._add_up(signed, type_)
+        return self._scale(total, sizes[-1], type_), sign
+
+    def _scale(self, value: Value, factor: int, type_: Type) -> Value:
+        return value if factor == 1 else self._make("mul", type_, value, self._constant(factor, type_))
+
+    def _add_up(self, signed: list[Scaled], type_: Type) -> Scaled:
+        total, sign = signed[0]
+        for value, its_sign in signed[1:]:
+            if its_sign == sign:
+                total = self._make("add", type_, total, value)
+            else:
+                total, sign = self._make("sub", type_, *((total, value) if sign > 0 else (value, total))), 1
+        return total, sign
+
+    # Comparisons
+
+    def _comparison(self, total: Term, op: str) -> Value:
+        """`0 op total`, either as a sum against a constant or with the negative parts on the other side."""
+        terms, constant = self.terms, total.constant
+        varying = total - constant
+        if self._upright(varying).parts[0][1] * varying.parts[0][1] > 0:
+            options = [self._compare(op, terms.const(-constant), varying)]
+        else:
+            options = [self._compare(op, -varying, terms.const(constant))]
+        negative = terms.of_parts(INDEX, _negated_parts(tuple(part for part in total.parts if part[1] < 0)))
+        if negative.parts and (positive := varying + negative).parts:
+            if op == "le" and constant == -1:
+                options.insert(0, self._compare("lt", negative, positive))
+            else:
+                options.append(self._compare(op, negative, positive + constant))
+                options.append(self._compare(op, negative - constant, positive))
+                if op == "le":
+                    options.append(self._compare("lt", negative, positive + constant + 1))
+                    options.append(self._compare("lt", negative - constant - 1, positive))
+        if len(options) == 1:
+            return options[0]
+        shared, _ = self._split_shared(varying * 2 if len(varying.parts) > 1 else varying)
+        return self._cheapest(options, self.prices.mask(value for value, _ in shared) & ~1)
+
+    def _compare(self, op: str, left: Term, right: Term) -> Value:
+        if op == "le" and not right.parts and right.constant < INDEX.max:  # bounds read best as extents
+            op, right = "lt", right + 1
+        elif op in ("eq", "ne") and not left.parts:
+            left, right = right, left
+        value = make(op, BOOL, (self.spell(left), self.spell(right)))
+        return self.prices.add(value, not (self.fits(left) and self.fits(right)))
+
+
+def _negated(scaled: list[Scaled]) -> list[Scaled]:
+    return [(value, -k) for value, k in scaled]
+
+
+def _negated_parts(parts: Parts) -> Parts:
+    return tuple([(atom, -k) for atom, k in parts])
