@@ -1,0 +1,52 @@
+"""How the targets differ. One renderer serves both."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from eqsat.codegen.knowledge import Bounds, fits
+from eqsat.ir.types import I32, I64, U32, Type
+
+
+@dataclass(frozen=True)
+class Dialect:
+    restrict: str
+    inline: str  # what stands before a helper function
+    pun: str  # the body of a helper that gives the bits of `$S x` as a `$T`
+    index_types: tuple[Type, ...]  # an `index` gets the first of these that is proved to hold it
+    # Whether to write divisions as multiplications, and range tests as one comparison. A C compiler is better left to
+    # choose, since it knows whether it will vectorize.
+    saves_instructions: bool
+    unfused: Mapping[str, str] = field(default_factory=dict)  # for `strict`, by operation and type
+    intrinsics: Mapping[str, str] = field(default_factory=dict)  # functions that stand in for helpers
+
+    def holder(self, *bounds: Bounds) -> Type:
+        """The machine type for an `index`."""
+        return next((each for each in self.index_types if all(fits(pair, each) for pair in bounds)), I64)
+
+
+C = Dialect(
+    restrict="restrict",
+    inline="static inline",
+    pun="const union { $S from; $T to; } bits = {x};\nreturn bits.to;",
+    index_types=(I64,),
+    saves_instructions=False,
+)
+
+CUDA = Dialect(
+    restrict="__restrict__",
+    inline="static __host__ __device__ __forceinline__",
+    pun="$T bits;\nmemcpy(&bits, &x, sizeof bits);\nreturn bits;",
+    index_types=(I32, U32, I64),
+    saves_instructions=True,
+    unfused={
+        f"{op}_{type_}": f"__{letter}{op}_rn"
+        for op in ("add", "sub", "mul")
+        for type_, letter in (("f32", "f"), ("f64", "d"))
+    },
+    intrinsics={
+        "saturate_i32_f32": "__float2int_rz",
+        "saturate_u32_f32": "__float2uint_rz",
+        "rsqrt_f32": "rsqrtf",
+        "rsqrt_f64": "rsqrt",
+    },
+)

@@ -1,0 +1,177 @@
+"""The small functions that emitted code calls. `eqsat_STEM_T` or `eqsat_STEM_T_S` is one made for those types."""
+
+import re
+from string import Template
+from textwrap import dedent, indent
+
+from eqsat.codegen.dialect import Dialect
+from eqsat.codegen.machine import HELPER_PREFIX, c_type, held, promoted, unsigned
+from eqsat.ir.types import F32, TYPES
+
+_CALL = re.compile(rf"\b{HELPER_PREFIX}([a-z]+(?:_(?:[iuf]|bf)\d+)+)\(")
+
+# A signature with `@` for the name, then a body. `$U` is the unsigned type in which arithmetic on `$T` wraps.
+_HELPERS = {
+    "min": ("$T @($T a, $T b)", "return a < b ? a : b;"),
+    "max": ("$T @($T a, $T b)", "return a > b ? a : b;"),
+    "abs": ("u$T @($T a)", "return (u$T)(a < 0 ? -($U)a : ($U)a);"),
+    "shl": ("$T @($T a, $T count)", "return ($U)count < $BITS ? ($T)(($U)a << count) : 0;"),
+    "shr": ("$T @($T a, $T count)", "return count < $BITS ? ($T)(a >> count) : 0;"),
+    "sar": ("$T @($T a, $T count)", "return ($T)(a >> (($U)count < $BITS ? count : $BITS - 1));"),
+    "udiv": ("$T @($T a, $T b)", "return b == 0 ? 0 : a / b;"),
+    "umod": ("$T @($T a, $T b)", "return b == 0 ? 0 : a % b;"),
+    "tdiv": ("$T @($T a, $T b)", "return b == 0 ? 0 : b == -1 ? ($T)-($U)a : a / b;"),
+    "tmod": ("$T @($T a, $T b)", "return b == 0 || b == -1 ? 0 : a % b;"),
+    "floordiv": (
+        "$T @($T a, $T b)",
+        """
+        const $T rest = eqsat_tmod_$NAME(a, b);
+        return eqsat_tdiv_$NAME(a, b) - (rest != 0 && (rest < 0) != (b < 0));""",
+    ),
+    "mod": (
+        "$T @($T a, $T b)",
+        """
+        const $T rest = eqsat_tmod_$NAME(a, b);
+        return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;""",
+    ),
+    "trips": (
+        "$T @(int64_t from, int64_t to, $T step)",
+        "return from < to ? (($T)to - ($T)from - 1) / step + 1 : 0;",
+    ),
+    "mulhi_u32": (
+        "$T @($T a, $T b)",
+        """
+        #ifdef __CUDA_ARCH__
+        return __umulhi(a, b);
+        #else
+        return (uint32_t)((uint64_t)a * b >> 32);
+        #endif""",
+    ),
+    "mulhi_u64": (
+        "$T @($T a, $T b)",
+        """
+        #ifdef __CUDA_ARCH__
+        return __umul64hi(a, b);
+        #else
+        const uint64_t low = 0xffffffff, middle = (a >> 32) * (b & low) + ((a & low) * (b & low) >> 32);
+        return (a >> 32) * (b >> 32) + (middle >> 32) + (((a & low) * (b >> 32) + (middle & low)) >> 32);
+        #endif""",
+    ),
+    "scale": (
+        "uint32_t @(uint64_t d)",
+        """
+        uint32_t bits = 0;  // log2(d), rounded up
+        while (bits < 63 && (uint64_t)1 << bits < d) bits++;
+        return bits;""",
+    ),
+    "reciprocal": (
+        "$T @(uint64_t d)",
+        """
+        // For n below 2^31, n / d is n * reciprocal >> (31 + scale).
+        if (d == 0 || d >> 32) return 0;
+        return (uint32_t)((((uint64_t)1 << (31 + eqsat_scale_u64(d))) + d - 1) / d);""",
+    ),
+    "magic": (
+        "$T @(uint64_t d)",
+        """
+        // n / d is (mulhi(n, magic) + n) >> scale, where magic is 2^$BITS * (2^scale - d) / d + 1.
+        uint64_t rest = ((uint64_t)1 << eqsat_scale_u64(d)) - d, quotient = 0;
+        for (int bit = 0; bit < $BITS; bit++) {
+            quotient = quotient * 2 + (rest * 2 >= d);
+            rest = rest * 2 >= d ? rest * 2 - d : rest * 2;
+        }
+        return ($T)(quotient + 1);""",
+    ),
+    "saturate": ("$T @($S x)", "return x != x ? 0 : x <= $LOW ? $MIN : x >= $HIGH ? $MAX : ($T)x;"),
+    "rsqrt": ("$T @($T x)", "return 1 / sqrt$F(x);"),
+    # Of two floats, a NaN wins. The `left` forms are for where only `a` can be one.
+    "leftmin": ("$T @($T a, $T b)", "return a >= b ? b : a;"),
+    "leftmax": ("$T @($T a, $T b)", "return a <= b ? b : a;"),
+    "nanmin": ("$T @($T a, $T b)", "const $T least = a < b ? a : b;\nreturn a != a ? a : least;"),
+    "nanmax": ("$T @($T a, $T b)", "const $T most = a > b ? a : b;\nreturn a != a ? a : most;"),
+    **{
+        f"gpu{op}": (
+            "$T @($T a, $T b)",
+            f"""
+            #if __CUDA_ARCH__ >= 800
+            asm("{op}.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+            return a;
+            #else
+            return a {symbol} b || a != a ? a : b;
+            #endif""",
+        )
+        for op, symbol in (("min", "<"), ("max", ">"))
+    },
+    "unpack_bf16": ("float @(uint16_t bits)", "return eqsat_bitcast_f32_u32((uint32_t)bits << 16);"),
+    "pack_bf16": (
+        "uint16_t @(float x)",
+        """
+        const uint32_t bits = eqsat_bitcast_u32_f32(x);
+        return (uint16_t)(x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);""",
+    ),
+    "unpack_f16": (
+        "float @(uint16_t bits)",
+        """
+        const uint32_t sign = (uint32_t)(bits & 0x8000) << 16, rest = bits & 0x7fffu;
+        const uint32_t tiny = eqsat_bitcast_u32_f32((float)(int32_t)rest * 5.9604644775390625e-8f);  // 2^-24
+        const uint32_t normal = (rest << 13) + (rest >= 0x7c00 ? 0x70000000u : 0x38000000u);
+        return eqsat_bitcast_f32_u32(sign | (rest < 0x400 ? tiny : normal));""",
+    ),
+    "pack_f16": (
+        "uint16_t @(float x)",
+        """
+        const uint32_t bits = eqsat_bitcast_u32_f32(x), rest = bits & 0x7fffffff;
+        // Adding a half rounds to a multiple of 2^-24, as the subnormal numbers are.
+        const uint32_t tiny = eqsat_bitcast_u32_f32(eqsat_bitcast_f32_u32(rest) + 0.5f) - 0x3f000000;
+        const uint32_t normal = (rest - 0x38000000 + 0xfff + (rest >> 13 & 1)) >> 13;
+        const uint32_t huge = rest > 0x7f800000 ? 0x7e00 : 0x7c00;
+        return (uint16_t)((bits >> 16 & 0x8000) | (rest >= 0x47800000 ? huge : rest < 0x38800000 ? tiny : normal));""",
+    ),
+    "oddround": (
+        "float @(double x)",
+        """
+        // An inexact result is made odd, so that rounding it to fewer bits is as good as rounding just once.
+        const float near = (float)x;
+        const uint32_t bits = eqsat_bitcast_u32_f32(near) - (fabs(near) > fabs(x));
+        return near == x || x != x ? near : eqsat_bitcast_f32_u32(bits | 1);""",
+    ),
+    "oddsum": (
+        "double @(double a, double b)",
+        """
+        // An inexact sum is made odd, so that rounding it to fewer bits is as good as rounding just once.
+        const double sum = a + b, part = sum - a, error = (a - (sum - part)) + (b - part);
+        const uint64_t bits = eqsat_bitcast_u64_f64(sum) - ((error < 0) != (sum < 0));
+        return error == 0 || error != error ? sum : eqsat_bitcast_f64_u64(bits | 1);""",
+    ),
+}
+
+
+def definitions(text: str, dialect: Dialect) -> list[str]:
+    """The helpers that the text calls, each after those that it calls itself."""
+    found: dict[str, str] = {}
+
+    def add_callees(caller: str) -> None:
+        for name in _CALL.findall(caller):
+            if name not in found:
+                signature, body = _instance(name, dialect)
+                add_callees(body)
+                found[name] = (
+                    f"{dialect.inline} {signature} {{\n{indent(body, '    ', lambda line: line[0] != '#')}\n}}"
+                )
+
+    add_callees(text)
+    return list(found.values())
+
+
+def _instance(name: str, dialect: Dialect) -> tuple[str, str]:
+    stem, *type_names = name.split("_")
+    type_, source = held(TYPES[type_names[0]]), held(TYPES[type_names[-1]])
+    words = {"T": c_type(type_), "S": c_type(source), "NAME": type_.name, "BITS": str(type_.bits)}
+    words["F"] = suffix = "f" * (source is F32)
+    if type_.is_integer:
+        limit = c_type(type_).removesuffix("_t").upper()
+        words |= {"U": c_type(unsigned(promoted(type_))), "MIN": f"{limit}_MIN" if type_.min else "0"}
+        words |= {"MAX": f"{limit}_MAX", "LOW": f"{type_.min}.0{suffix}", "HIGH": f"{type_.max + 1}.0{suffix}"}
+    signature, body = ("$T @($S x)", dialect.pun) if stem == "bitcast" else _HELPERS.get(name) or _HELPERS[stem]
+    signature = signature.replace("@", HELPER_PREFIX + name)
+    return Template(signature).substitute(words), Template(dedent(body).strip()).substitute(words)

@@ -1,0 +1,113 @@
+"""Decides which machine values get a variable. The rest are dead, or are written out where they are used."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from eqsat.codegen.machine import Define, Line
+from eqsat.ir.kernel import Block, Buffer, Effect, For, If, Store, While, name_of, operands
+from eqsat.ir.values import Value
+
+_MAX_DEPTH = 5  # of the expression in one statement
+_LAZY = ("?:", "&&", "||")  # evaluate only their first operand for sure
+
+
+def inline(block: Block) -> Block:
+    """The block with only those `Define`s that must stay statements."""
+    return _Inliner().block(block, _Scope(None))
+
+
+@dataclass(eq=False)
+class _Scope:
+    parent: "_Scope | None"
+    loop_end: int | None = None  # where it is a loop, the position of that
+
+
+class _Use(NamedTuple):
+    scope: _Scope
+    position: int  # of the statement, counted from the end
+    depth: int = 0
+    lazy: bool = False  # whether the statement may run without evaluating it
+    variable: str = ""  # the name of the variable that the statement sets, which makes a label of that name idle
+
+
+class _Inliner:
+    """Goes backwards, so that it meets all the uses of a value before its definition."""
+
+    def __init__(self) -> None:
+        self.uses: dict[Value, list[_Use]] = defaultdict(list)
+        self.next_stores: dict[Buffer, int] = {}
+        self.position = 0
+
+    def block(self, block: Block, scope: _Scope) -> Block:
+        kept = [effect for original in reversed(block) if (effect := self.effect(original, scope))]
+        return tuple(reversed(kept))
+
+    def use(self, scope: _Scope, *values: Value, variable: str = "") -> None:
+        self.position += 1
+        for value in values:
+            self.uses[value].append(_Use(scope, self.position, variable=variable))
+
+    def effect(self, effect: Effect, scope: _Scope) -> Effect | None:
+        match effect:
+            case Define():
+                return self.definition(effect, scope)
+            case If(condition, body, otherwise):
+                otherwise = self.block(otherwise, _Scope(scope))
+                effect = If(condition, self.block(body, _Scope(scope)), otherwise)
+            case For(start=start, stop=stop, body=body):
+                inner = _Scope(scope, self.position)
+                effect = replace(effect, body=self.block(body, inner))
+                self.use(inner, stop)
+                self.use(scope, start)
+                return effect
+            case While(head, condition, body):
+                inner = _Scope(scope, self.position)
+                body = self.block(body, _Scope(inner))
+                self.use(inner, condition)
+                return While(self.block(head, inner), condition, body)
+            case Store(buffer):
+                self.use(scope, *operands(effect), variable=name_of(buffer))
+                self.next_stores[buffer] = self.position
+                return effect
+        self.use(scope, *(effect.values if isinstance(effect, Line) else operands(effect)))
+        return effect
+
+    def definition(self, define: Define, scope: _Scope) -> Define | None:
+        value, uses = define.value, self.uses.pop(define.value, [])
+        if not uses:
+            return None
+        keeps_name = define.label and (define.setup or define.label != uses[0].variable)
+        if keeps_name or not self.is_inlined(value, uses, scope):
+            if define.setup:
+                inner = _Scope(scope)
+                self.use(inner, value.args[1])
+                define = replace(define, setup=self.block(define.setup, inner))
+                self.use(scope, value.args[0])
+                return define
+            self.position += 1
+            kept, uses = define, [_Use(scope, self.position)]
+        else:
+            kept = None
+        for number, arg in enumerate(value.args):
+            deeper, lazy = value.op != "cast", number > 0 and value.op in _LAZY
+            self.uses[arg] += [use._replace(depth=use.depth + deeper, lazy=use.lazy or lazy) for use in uses]
+        return kept
+
+    def is_inlined(self, value: Value, uses: list[_Use], scope: _Scope) -> bool:
+        alone = len(uses) == 1 and uses[0].scope is scope
+        if value.op == "load":
+            # A load that is conditional for no reason would keep a loop from being vectorized.
+            return (not value.args or (alone and not uses[0].lazy)) and self.is_unchanged(value.data[0], uses, scope)
+        if value.op == "cast" and value.type.is_integer and value.args[0].type.is_integer:
+            return alone or value.args[0].op != "cast"
+        return alone and uses[0].depth < _MAX_DEPTH
+
+    def is_unchanged(self, buffer: Buffer, uses: list[_Use], scope: _Scope) -> bool:
+        """Whether no store to the buffer can run between here and any of the uses."""
+        last = self.position
+        for use in uses:
+            last, inner = min(last, use.position), use.scope
+            while inner is not scope and inner.parent:
+                last, inner = last if inner.loop_end is None else min(last, inner.loop_end), inner.parent
+        return self.next_stores.get(buffer, 0) <= last

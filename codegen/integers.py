@@ -1,0 +1,102 @@
+"""Machine code for operations on integers and bools. None of it is undefined for operands within their bounds."""
+
+import operator
+from itertools import product
+from typing import NamedTuple
+
+from eqsat.codegen.dialect import Dialect
+from eqsat.codegen.knowledge import Bounds, fits
+from eqsat.codegen.machine import binary, cast, choose, helper, promoted, unary, unsigned
+from eqsat.ir.ops import OPS
+from eqsat.ir.types import BOOL, I32, I64, INDEX, Type
+from eqsat.ir.values import Value, const
+
+_RING = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+_LOGIC = {"and": "&&", "or": "||", "xor": "!=", "eq": "==", "ne": "!="}
+
+
+class Integer(NamedTuple):
+    """Machine code whose value is exactly the operand's."""
+
+    code: Value
+    bounds: Bounds
+
+    def to(self, type_: Type) -> Value:
+        return cast(self.code, type_)
+
+
+def literal(number: int, type_: Type = I64) -> Integer:
+    return Integer(const(number, type_), (number, number))
+
+
+def logic(op: str, args: list[Value]) -> Value:
+    if op == "not":
+        return args[0].args[0] if args[0].op == "!" else unary("!", args[0])
+    if op in ("and", "or"):
+        needed = [arg for arg in args if arg is not const(op == "and", BOOL)]
+        if len(needed) == 1:
+            return needed[0]
+    return binary(_LOGIC[op], *args)
+
+
+def wrapping(op: str, a: Integer, b: Integer, result: Type, exact: bool = False) -> Value:
+    """A sum, difference or product. `exact` says that it is proved to fit `result`; else it wraps."""
+    work = promoted(result)
+    corners = [_RING[op](*corner) for corner in product(a.bounds, b.bounds)]
+    if not (fits(a.bounds, work) and fits(b.bounds, work) and (exact or fits((min(corners), max(corners)), work))):
+        work = unsigned(work)
+    if op == "add" and b.code.op == "const" and -work.max <= b.code.data < 0:
+        op, b = "sub", literal(-b.code.data)
+    if op == "sub" and a.bounds == (0, 0):
+        return cast(unary("-", b.to(work)), result)
+    return cast(binary(OPS[op].symbol, a.to(work), b.to(work)), result)
+
+
+def operate(op: str, type_: Type, args: list[Integer], result: Type, exact: bool, dialect: Dialect) -> Value:
+    """Any operation on operands of `type_` but a division or a conversion. `result` is the machine type wanted."""
+    a, b = args[0], args[-1]
+    work = dialect.holder(a.bounds, b.bounds) if type_ is INDEX else type_
+    match op:
+        case "add" | "sub" | "mul":
+            return wrapping(op, a, b, result, exact)
+        case "neg":
+            return wrapping("sub", literal(0), a, result, exact)
+        case "lt" | "le" | "eq" | "ne":
+            if a.code is b.code:
+                return const(op in ("le", "eq"), BOOL)
+            return binary(OPS[op].symbol, a.to(work), b.to(work))
+        case "and" | "or" | "xor":
+            return cast(binary(OPS[op].symbol, a.to(promoted(work)), b.to(promoted(work))), result)
+        case "not":
+            return cast(unary("~", a.to(promoted(result))), result)
+        case "min" | "max":
+            return cast(helper(op, work, a.to(work), b.to(work)), result)
+        case "abs" if a.bounds[0] < 0:
+            return cast(helper(op, unsigned(work), a.to(work), of=(work,)), result)
+        case "abs":
+            return a.to(result)
+    return _shift(op, a, b, work if op == "shr" else result, I64 if type_ is INDEX else type_, result)
+
+
+def select(condition: Value, chosen: Value, other: Value, result: Type) -> Value:
+    if condition.op == "const":
+        return cast(chosen if condition.data else other, result)
+    if chosen.op == "?:" and chosen.args[0] is condition and chosen.args[2] is cast(other, chosen.type):
+        return cast(chosen, result)  # a gated load gives zero already
+    return choose(condition, cast(chosen, result), cast(other, result))
+
+
+def range_test(least: int, x: Integer, stop: Integer, inclusive: bool, dialect: Dialect) -> Value:
+    """`least <= x < stop`, or `x <= stop` if `inclusive`, given that `least <= stop`: what is too low wraps round."""
+    work = unsigned(dialect.holder(x.bounds, stop.bounds, (least, least)))
+    left, right = (wrapping("add", side, literal(-least), work) if least else side.to(work) for side in (x, stop))
+    return binary("<=" if inclusive else "<", left, right)
+
+
+def _shift(op: str, a: Integer, count: Integer, narrow: Type, wide: Type, result: Type) -> Value:
+    for type_ in (narrow, wide):
+        if count.bounds[0] >= 0 and count.bounds[1] < type_.bits:
+            work = unsigned(promoted(type_)) if op == "shl" else promoted(type_)
+            places = count.to(I32) if count.code.op == "const" else count.code
+            return cast(binary(OPS[op].symbol, a.to(work), places), result)
+    return cast(helper(op if op == "shl" or wide.min == 0 else "sar", wide, a.to(wide), count.to(wide)), result)

@@ -1,0 +1,142 @@
+"""Gives each pure value of a kernel one place among its effects.
+
+A value goes in the innermost block that holds all its uses, and from there out of every loop that it does not depend
+on. Within a block the effects keep their order, and a value stands just before the first one that needs it: so loads
+come before the arithmetic on them, and a value is live no longer than it must be.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+from eqsat.codegen.loads import share_loads
+from eqsat.ir.kernel import Assume, Block, Effect, For, If, Kernel, Load, While, operands
+from eqsat.ir.oracle import Oracle
+from eqsat.ir.prune import prune
+from eqsat.ir.values import TRUE, Value, postorder
+
+
+@dataclass(frozen=True)
+class Let(Effect):
+    """Computes `value` from operands that are at hand."""
+
+    value: Value
+
+
+@dataclass(frozen=True)
+class GatedLoad(Load):
+    """A load with the values that only its subscripts need, which are computed only where its guard holds."""
+
+    setup: Block = ()
+
+
+def linearize(kernel: Kernel, oracle: Oracle) -> Kernel:
+    """The kernel with a `Let` for each value but those that only assumptions use. `oracle` knows nothing yet."""
+    kernel = share_loads(prune(kernel), oracle)
+    placer, top = _Placer(), _Scope(None)
+    placer.survey(kernel.body, top)
+    placer.choose_homes()
+    return replace(kernel, body=placer.fill(kernel.body, top))
+
+
+@dataclass(eq=False)
+class _Scope:
+    parent: _Scope | None
+    is_loop: bool = False
+    children: deque[_Scope] = field(default_factory=deque)  # in program order
+    effects: list[Effect] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.depth: int = self.parent.depth + 1 if self.parent else 0
+        if self.parent:
+            self.parent.children.append(self)
+
+    def common(self, other: _Scope) -> _Scope:
+        """The innermost scope that holds both."""
+        deeper = self
+        while deeper is not other:
+            if deeper.depth < other.depth:
+                deeper, other = other, deeper
+            assert deeper.parent
+            deeper = deeper.parent
+        return deeper
+
+    def outside_loops(self, depth: int) -> _Scope:
+        """This scope, or the one around the outermost of its loops that is deeper than `depth`."""
+        best = scope = self
+        while scope.parent and scope.depth > depth:
+            best, scope = scope.parent if scope.is_loop else best, scope.parent
+        return best
+
+
+class _Placer:
+    def __init__(self) -> None:
+        self.depths: dict[Value, int] = {}  # of the outermost scope in which a value can be computed
+        self.homes: dict[Value, _Scope] = {}
+        self.placed: set[Value] = set()
+
+    def use(self, scope: _Scope, *values: Value) -> None:
+        for value in values:
+            self.homes[value] = scope.common(self.homes.get(value, scope))
+
+    def survey(self, block: Block, scope: _Scope) -> None:
+        """Build the tree of scopes, and note where the effects define and use values."""
+        for effect in block:
+            match effect:
+                case Load(result, _, subscripts, guard):
+                    self.depths[result] = scope.depth
+                    self.use(scope, guard)
+                    self.use(scope if guard is TRUE else _Scope(scope), *subscripts)
+                case If(condition, body, otherwise):
+                    self.use(scope, condition)
+                    self.survey(body, _Scope(scope))
+                    self.survey(otherwise, _Scope(scope))
+                case For(_, variable, start, stop, _, body):
+                    self.use(scope, start, stop)
+                    self.depths[variable] = scope.depth + 1
+                    self.survey(body, _Scope(scope, is_loop=True))
+                case While(head, condition, body):
+                    inner = _Scope(scope, is_loop=True)
+                    self.survey(head, inner)
+                    self.use(inner, condition)
+                    self.survey(body, _Scope(inner))
+                case _ if not isinstance(effect, Assume):
+                    self.use(scope, *operands(effect))
+
+    def choose_homes(self) -> None:
+        order = postorder(list(self.homes))
+        for value in order:
+            self.depths.setdefault(value, max((self.depths[arg] for arg in value.args), default=0))
+        for value in reversed(order):
+            self.homes[value] = self.homes[value].outside_loops(self.depths[value])
+            self.use(self.homes[value], *value.args)
+
+    def need(self, *roots: Value) -> None:
+        """Each home is a scope that is being filled, and the effect that needs the values is not yet in it."""
+        for value in postorder(roots, self.placed):
+            self.placed.add(value)
+            if value.args:
+                self.homes[value].effects.append(Let(value))
+
+    def fill(self, block: Block, scope: _Scope) -> Block:
+        for effect in block:
+            if not isinstance(effect, Assume | While):
+                self.need(*operands(effect))
+            match effect:
+                case Load(result, buffer, subscripts, guard) if guard is not TRUE:
+                    setup = self.fill((), scope.children.popleft())
+                    effect = GatedLoad(result, buffer, subscripts, guard, setup, place=effect.place)
+                case If(_, body, otherwise):
+                    body = self.fill(body, scope.children.popleft())
+                    effect = replace(effect, body=body, otherwise=self.fill(otherwise, scope.children.popleft()))
+                case For(body=body):
+                    effect = replace(effect, body=self.fill(body, scope.children.popleft()))
+                case While(head, condition, body):
+                    inner = scope.children.popleft()
+                    self.fill(head, inner)
+                    self.need(condition)
+                    body = self.fill(body, inner.children.popleft())
+                    effect = replace(effect, head=tuple(inner.effects), body=body)
+            scope.effects.append(effect)
+        return tuple(scope.effects)

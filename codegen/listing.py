@@ -1,0 +1,75 @@
+"""A linearized kernel as a flat list of instructions."""
+
+from collections.abc import Iterator
+
+from eqsat.codegen.linearize import GatedLoad, Let, linearize
+from eqsat.ir.kernel import Assume, Block, Buffer, Declare, For, If, Kernel, Load, Store, While
+from eqsat.ir.oracle import Oracle
+from eqsat.ir.text import Text, show, spell
+from eqsat.ir.values import Value
+
+
+def render_linear(kernel: Kernel, oracle: Oracle) -> str:
+    """One instruction a line. `oracle` knows nothing yet."""
+    kernel = linearize(kernel, oracle)
+    params = [f"PARAM {_declaration(param)}" for param in kernel.params]
+    return "\n".join([f"KERNEL {kernel.name}", *params, *_Listing(kernel).block(kernel.body, ""), ""])
+
+
+def _declaration(thing: Buffer | Value) -> str:
+    if isinstance(thing, Value):
+        return f"{thing.data}: {thing.type}"
+    return f"{thing.name}: {thing.type}" + (f"[{', '.join(map(show, thing.shape))}]" if thing.shape else "")
+
+
+class _Listing:
+    def __init__(self, kernel: Kernel) -> None:
+        self.labels = kernel.labels
+        self.registers: dict[Value, Text] = {}
+
+    def operand(self, value: Value) -> Text:
+        return self.registers[value] if value.args else spell(value, [])
+
+    def element(self, access: Load | Store) -> str:
+        flat = ".flat" if len(access.subscripts) < len(access.buffer.shape) else ""
+        subscripts = ", ".join(self.operand(subscript).text for subscript in access.subscripts)
+        return access.buffer.name + (f"{flat}[{subscripts}]" if subscripts else "")
+
+    def block(self, block: Block, indent: str) -> Iterator[str]:
+        inner = indent + "  "
+        for effect in block:
+            match effect:
+                case Let(value):
+                    text = spell(value, [self.operand(arg) for arg in value.args]).text
+                    self.registers[value] = Text(f"%{len(self.registers)}")
+                    label = f"  # {self.labels[value]}" if value in self.labels else ""
+                    yield f"{indent}{self.operand(value).text} = {text}{label}"
+                case GatedLoad(result, guard=guard, setup=setup):
+                    yield from self.block(setup, indent)
+                    yield f"{indent}{result.data} = LOAD {self.element(effect)} WHERE {self.operand(guard).text}"
+                case Load(result):
+                    yield f"{indent}{result.data} = LOAD {self.element(effect)}"
+                case Store(value=value):
+                    yield f"{indent}STORE {self.element(effect)}, {self.operand(value).text}"
+                case Declare(buffer):
+                    yield f"{indent}DECLARE {_declaration(buffer)}"
+                case Assume(condition):
+                    yield f"{indent}ASSUME {show(condition)}"
+                case If(condition, body, otherwise):
+                    yield f"{indent}IF {self.operand(condition).text}"
+                    yield from self.block(body, inner)
+                    if otherwise:
+                        yield f"{indent}ELSE"
+                        yield from self.block(otherwise, inner)
+                    yield f"{indent}ENDIF"
+                case For(kind, variable, start, stop, step, body):
+                    limits = f"{self.operand(start).text}, {self.operand(stop).text}" + f", {step}" * (step != 1)
+                    yield f"{indent}{kind.upper()} {variable.data} IN {limits}"
+                    yield from self.block(body, inner)
+                    yield f"{indent}END {variable.data}"
+                case While(head, condition, body):
+                    yield f"{indent}LOOP"
+                    yield from self.block(head, inner)
+                    yield f"{inner}WHILE {self.operand(condition).text}"
+                    yield from self.block(body, inner)
+                    yield f"{indent}ENDLOOP"

@@ -1,0 +1,140 @@
+"""Merges equal loads, and hoists invariant ones out of loops."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from eqsat.codegen.knowledge import is_shallow
+from eqsat.ir.kernel import (
+    Assume,
+    Block,
+    Buffer,
+    Declare,
+    Effect,
+    For,
+    If,
+    Kernel,
+    Load,
+    Store,
+    While,
+    declared,
+    map_operands,
+    operands,
+    written,
+)
+from eqsat.ir.oracle import Oracle
+from eqsat.ir.values import TRUE, Value, negation, postorder, rebuild, var
+
+
+def share_loads(kernel: Kernel, oracle: Oracle) -> Kernel:
+    """In the result each variable has one definition, even if a pass has copied the block that defines it."""
+    sharing = _Sharing(oracle)
+    body = sharing.nested(kernel.body, kernel.facts)
+    labels = {sharing.rewrite(value): name for value, name in kernel.labels.items()}
+    return replace(kernel, body=body, labels=labels | sharing.copied_labels(kernel))
+
+
+@dataclass
+class _Scope:
+    oracle: Oracle
+    changes: set[Buffer] | None = None  # for the body of a loop that surely runs, the buffers that it changes
+    effects: list[Effect] = field(default_factory=list)
+    loaded: dict[tuple[Buffer, int, tuple[Value, ...]], Value] = field(default_factory=dict)
+
+    def assume(self, condition: Value) -> None:
+        if is_shallow(condition):
+            self.oracle = self.oracle.given(condition)
+
+
+class _Sharing:
+    def __init__(self, oracle: Oracle) -> None:
+        self.scopes = [_Scope(oracle)]
+        self.versions: Counter[Buffer] = Counter()  # goes up wherever a buffer may change
+        self.renamed: dict[Value, Value] = {}
+        self.rewritten: dict[Value, Value] = {}
+        self.retired: list[dict[Value, Value]] = []  # `rewritten`, from before each time that a variable was reused
+        self.levels: dict[Value, int] = {}  # the outermost scope in which a value can be computed
+        self.numbers = count(1)
+
+    def rewrite(self, value: Value) -> Value:
+        return rebuild(value, self.rewritten)
+
+    def copied_labels(self, kernel: Kernel) -> dict[Value, str]:
+        return {new: kernel.labels[old] for each in self.retired for old, new in each.items() if old in kernel.labels}
+
+    def rename(self, variable: Value, new: Value) -> None:
+        if variable in self.renamed:
+            self.retired.append(self.rewritten)
+            self.rewritten = dict(self.renamed)
+        self.renamed[variable] = self.rewritten[variable] = new
+
+    def define(self, variable: Value, level: int) -> Value:
+        new = var(f"{variable.data}.{next(self.numbers)}", variable.type) if variable in self.renamed else variable
+        self.rename(variable, new)
+        self.levels[new] = level
+        return new
+
+    def level(self, values: tuple[Value, ...]) -> int:
+        for value in postorder(values, self.levels):
+            self.levels[value] = max((self.levels[arg] for arg in value.args), default=0)
+        return max(self.levels[value] for value in values)
+
+    def enter(self, condition: Value, changes: set[Buffer] | None = None) -> None:
+        self.scopes.append(_Scope(self.scopes[-1].oracle, changes))
+        self.scopes[-1].assume(condition)
+
+    def nested(self, block: Block, condition: Value, changes: set[Buffer] | None = None) -> Block:
+        self.enter(condition, changes)
+        for effect in block:
+            self.effect(effect)
+        return tuple(self.scopes.pop().effects)
+
+    def effect(self, original: Effect) -> None:
+        scope = self.scopes[-1]
+        effect = original if isinstance(original, While) else map_operands(original, self.rewrite)
+        match effect:
+            case Load():
+                self.load(effect)
+                return
+            case Store(buffer) | Declare(buffer):
+                self.versions[buffer] += 1
+            case Assume(condition):
+                scope.assume(condition)
+            case If(condition, body, otherwise):
+                body = self.nested(body, condition)
+                effect = replace(effect, body=body, otherwise=self.nested(otherwise, negation(condition)))
+            case For():
+                effect = self.loop(effect)
+            case While():
+                effect = self.repeat(effect)
+        scope.effects.append(effect)
+
+    def loop(self, loop: For) -> For:
+        changes = written(loop.body) | declared(loop.body)
+        self.versions.update(changes)
+        loop = replace(loop, variable=self.define(loop.variable, len(self.scopes)))
+        runs = is_shallow(loop.runs) and self.scopes[-1].oracle.holds(loop.runs)
+        return replace(loop, body=self.nested(loop.body, loop.facts, changes if runs else None))
+
+    def repeat(self, loop: While) -> While:
+        self.versions.update(written(loop.body))
+        self.enter(TRUE)
+        for effect in loop.head:
+            self.effect(effect)
+        condition = self.rewrite(loop.condition)
+        body = self.nested(loop.body, condition)
+        return replace(loop, head=tuple(self.scopes.pop().effects), condition=condition, body=body)
+
+    def load(self, load: Load) -> None:
+        key = load.buffer, self.versions[load.buffer], operands(load)
+        for scope in self.scopes:
+            if key in scope.loaded:
+                self.rename(load.result, scope.loaded[key])
+                return
+        level, outermost = len(self.scopes) - 1, self.level(operands(load))
+        while level > outermost and (changes := self.scopes[level].changes) is not None and load.buffer not in changes:
+            level -= 1
+        result = self.scopes[level].loaded[key] = self.define(load.result, level)
+        self.scopes[level].effects.append(replace(load, result=result))

@@ -1,0 +1,274 @@
+"""Turns a linearized kernel into machine code, asking at each place what is known there."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+
+from eqsat.codegen import floats, integers
+from eqsat.codegen.dialect import Dialect
+from eqsat.codegen.division import divide
+from eqsat.codegen.integers import Integer
+from eqsat.codegen.knowledge import Knowledge, fits
+from eqsat.codegen.linearize import GatedLoad, Let, linearize
+from eqsat.codegen.machine import Define, binary, cast, choose, element, element_type, held, helper, stored
+from eqsat.ir.kernel import (
+    Assume,
+    Block,
+    Buffer,
+    Effect,
+    For,
+    If,
+    Kernel,
+    Load,
+    Store,
+    While,
+    map_blocks,
+    name_of,
+)
+from eqsat.ir.ops import DIVISIONS
+from eqsat.ir.oracle import Oracle
+from eqsat.ir.types import BOOL, I32, I64, INDEX, U64, FloatMode, Type
+from eqsat.ir.values import TRUE, Value, conjuncts, const, negation, postorder, row_major, var
+
+_MAX_PAIRED = 16  # conjuncts among which to look for the two ends of a range
+
+
+def lower(kernel: Kernel, oracle: Oracle, mode: FloatMode, dialect: Dialect) -> Block:
+    """The kernel's body as machine code, in which every operation has a `Define`. Some may be dead."""
+    kernel = linearize(replace(kernel, body=_flatten(kernel.body)), oracle)
+    lowering = Lowering(kernel, oracle, mode, dialect)
+    lowering.known.assume(kernel.facts)
+    leading = next((k for k, effect in enumerate(kernel.body) if not isinstance(effect, Assume)), len(kernel.body))
+    lowering.block(kernel.body[:leading])
+    lowering.narrow_parameters()
+    lowering.block(kernel.body[leading:])
+    return tuple(lowering.effects)
+
+
+def parameter(scalar: Value) -> Value:
+    """The machine's variable for a scalar parameter."""
+    return var(scalar.data, stored(scalar.type))
+
+
+def parameters(kernel: Kernel) -> list[tuple[Buffer | Value, str]]:
+    return [(parameter(each), each.data) if isinstance(each, Value) else (each, each.name) for each in kernel.params]
+
+
+def _flatten(block: Block) -> Block:
+    return tuple(
+        replace(effect, subscripts=(row_major(effect.subscripts, effect.buffer.shape),))
+        if isinstance(effect, Load | Store) and len(effect.subscripts) > 1
+        else map_blocks(effect, _flatten)
+        for effect in block
+    )
+
+
+class Lowering:
+    """Appends machine code to `effects`. A value that has no `Let` is computed where it is first needed."""
+
+    def __init__(self, kernel: Kernel, oracle: Oracle, mode: FloatMode, dialect: Dialect) -> None:
+        self.kernel, self.mode, self.dialect = kernel, mode, dialect
+        self.known = Knowledge(oracle, tuple(type_ for type_ in dialect.index_types if type_.min))
+        self.effects: list[Effect] = []
+        self.codes: dict[Value, Value] = {}
+        self.defined: dict[Value, None] = {}  # the machine values in scope, innermost last
+        self.uniform = set(kernel.scalars)  # the values that depend on parameters alone
+        self.conjunct_counts: dict[Value, int] = {}
+        for scalar in kernel.scalars:
+            self.bind(scalar, floats.unpack(parameter(scalar), scalar.type), scalar.data)
+
+    def narrow_parameters(self) -> None:
+        for scalar in self.kernel.scalars:
+            if scalar.type is INDEX:
+                self.bind(scalar, cast(parameter(scalar), self.machine_type(scalar)), scalar.data)
+
+    # Statements
+
+    @contextmanager
+    def nested(self, condition: Value) -> Iterator[list[Effect]]:
+        outer, oracle, count = self.effects, self.known.oracle, len(self.defined)
+        self.effects = []
+        self.known.assume(condition)
+        yield self.effects
+        self.effects, self.known.oracle = outer, oracle
+        while len(self.defined) > count:
+            self.defined.popitem()
+
+    def under(self, condition: Value, block: Block) -> Block:
+        with self.nested(condition if block else TRUE) as effects:
+            self.block(block)
+        return tuple(effects)
+
+    def block(self, block: Block) -> None:
+        for effect in block:
+            match effect:
+                case Let(value):
+                    self.code(value)
+                case Assume(condition):
+                    self.known.assume(condition)
+                case Load():
+                    self.load(effect)
+                case Store(buffer, subscripts, value):
+                    code = self.code(value) if buffer.space == "variable" else floats.pack(self.code(value), value.type)
+                    code = self.define(cast(code, element_type(buffer)))
+                    self.effects.append(Store(buffer, self.offset(buffer, subscripts), code))
+                case If(condition, body, otherwise):
+                    if (test := self.code(condition)).op == "const":
+                        self.block(body if test.data else otherwise)
+                    else:
+                        self.effects.append(
+                            If(test, self.under(condition, body), self.under(negation(condition), otherwise))
+                        )
+                case For():
+                    self.loop(effect)
+                case While(head, condition, body):
+                    with self.nested(TRUE) as effects:
+                        self.block(head)
+                        test, inner = self.code(condition), self.under(condition, body)
+                    self.effects.append(While(tuple(effects), test, inner))
+                case _:
+                    self.effects.append(effect)
+
+    def offset(self, buffer: Buffer, subscripts: tuple[Value, ...]) -> tuple[Value, ...]:
+        """An access is within its buffer, so the offset needs no more bits than the size does."""
+        codes = [self.code(subscript) for subscript in subscripts]
+        if codes and codes[0].type is I64 and len(self.dialect.index_types) > 1:
+            codes = [cast(codes[0], self.dialect.holder((0, self.known.oracle.bounds(buffer.size)[1] - 1)))]
+        return tuple(map(self.define, codes))
+
+    def load(self, load: Load) -> None:
+        buffer, result = load.buffer, load.result
+        label = "" if buffer.space == "variable" else self.kernel.labels.get(result, "")
+        guard, setup = self.code(load.guard), load.setup if isinstance(load, GatedLoad) else ()
+        code = zero = const(0, element_type(buffer))
+        if guard is TRUE:
+            self.block(setup)
+            code = element(buffer, self.offset(buffer, load.subscripts), result)
+            self.defined[code] = None
+            self.effects.append(Define(code, label if code.type is held(result.type) else ""))
+        elif guard.op != "const":
+            with self.nested(load.guard if setup else TRUE) as effects:
+                self.block(setup)
+                code = choose(guard, element(buffer, self.offset(buffer, load.subscripts), result), zero)
+                effects.append(Define(code.args[1]))
+            self.defined[code] = None
+            self.effects.append(Define(code, label or f"{name_of(buffer)}_value", tuple(effects)))
+        self.bind(result, code if buffer.space == "variable" else floats.unpack(code, result.type), label)
+
+    def loop(self, loop: For) -> None:
+        start, stop = self.integer(loop.start), self.integer(loop.stop)
+        # The variable also takes the first value that fails the test.
+        beyond = stop.bounds[1] + loop.step - 1 if loop.step > 0 else stop.bounds[0] + loop.step + 1
+        type_ = self.dialect.holder(start.bounds, stop.bounds, (beyond, beyond), (-abs(loop.step), abs(loop.step)))
+        first, last = self.define(start.to(type_)), self.define(stop.to(type_))
+        variable, step = var(loop.variable.data, type_), loop.step
+        position = variable
+        if not fits((beyond, beyond), I64):
+            # Count the iterations instead, since one step past the last would overflow.
+            variable, size = var(f"trip.{variable.data}", U64), const(abs(step), U64)
+            position = cast(binary("+" if step > 0 else "-", cast(first, U64), binary("*", variable, size)), I64)
+            trips = helper("trips", U64, *((first, last) if step > 0 else (last, first)), size)
+            first, last, step = const(0, U64), self.define(trips), 1
+        with self.nested(loop.facts) as body:
+            self.bind(loop.variable, position, name_of(loop.variable))
+            self.block(loop.body)
+        self.effects.append(For(loop.kind, variable, first, last, step, tuple(body)))
+
+    # Values
+
+    def define(self, code: Value, label: str = "") -> Value:
+        for each in postorder([code], self.defined):
+            self.defined[each] = None
+            if each.args:
+                self.effects.append(Define(each, label if each is code else ""))
+        return code
+
+    def bind(self, value: Value, code: Value, label: str) -> None:
+        self.codes[value] = self.define(code, label)
+
+    def code(self, root: Value) -> Value:
+        for value in postorder([root], self.codes):
+            if all(arg in self.uniform for arg in value.args):
+                self.uniform.add(value)
+            if value.op == "const":
+                self.codes[value] = const(value.data, held(value.type))
+            else:
+                self.bind(value, self.select(value), self.kernel.labels.get(value, ""))
+        return self.codes[root]
+
+    def integer(self, value: Value, floor: int | None = None) -> Integer:
+        """With more effort spent on showing that it is at least `floor`."""
+        code, (lo, hi) = self.code(value), self.known.bounds(value)
+        if floor is not None and self.known.at_least(value, floor):
+            lo = max(lo, floor)
+        return Integer(const(lo, code.type) if lo == hi and fits((lo, hi), code.type) else code, (lo, hi))
+
+    def machine_type(self, value: Value) -> Type:
+        return self.dialect.holder(self.known.bounds(value)) if value.type is INDEX else held(value.type)
+
+    def select(self, value: Value) -> Value:
+        """Machine code for one operation, whose operands have theirs."""
+        exact = self.known.compute(value)
+        op, args, source, result = value.op, value.args, value.args[-1].type, self.machine_type(value)
+        codes = [self.codes[arg] for arg in args]
+        if not result.is_float and len(set(bounds := self.known.bounds(value))) == 1:
+            return const(bounds[0], result)
+        if op == "select":
+            return integers.select(codes[0], codes[1], codes[2], result)
+        if op == "bitcast":
+            return cast(self.bitcast(codes[0], source, value.type), result)
+        if op == "cast":
+            return cast(self.convert(args[0], value.type), result)
+        if source.is_float and op in ("min", "max"):
+            finite = [self.known.interval(arg) is not None for arg in args]
+            return floats.extreme(op, codes[0], codes[1], finite, self.mode, self.dialect)
+        if source.is_float:
+            return floats.operate(op, source, codes, self.mode, self.dialect)
+        if source is BOOL:
+            return (op == "and" and self.range_tests(value)) or integers.logic(op, codes)
+        if op in DIVISIONS:
+            prepared = args[1] in self.uniform and value not in self.uniform
+            a, b = self.integer(args[0], floor=0), self.integer(args[1], floor=1)
+            return cast(divide(op, source, a, b, prepared, self.dialect), result)
+        operands = [self.integer(arg) for arg in args]
+        return integers.operate(op, source, operands, result, exact and source is INDEX, self.dialect)
+
+    def bitcast(self, code: Value, source: Type, target: Type) -> Value:
+        bits, wanted = cast(floats.pack(code, source), stored(source)), stored(target)
+        if bits.type.is_float or wanted.is_float:
+            return helper("bitcast", wanted, bits, of=(wanted, bits.type))
+        return floats.unpack(cast(bits, wanted), target)
+
+    def convert(self, value: Value, target: Type) -> Value:
+        code = self.codes[value]
+        if target is BOOL:
+            return binary("!=", code, 0)
+        if not value.type.is_float:
+            return floats.from_integer(self.integer(value), target) if target.is_float else code
+        if target.is_float:
+            return floats.rounded(code, target)
+        return floats.to_integer(code, self.known.interval(value), stored(target), self.dialect)
+
+    def range_tests(self, condition: Value) -> Value | None:
+        """A conjunction with each `C <= x and x < n` in it as one comparison, if there is any."""
+        self.conjunct_counts[condition] = sum(self.conjunct_counts.get(arg, 1) for arg in condition.args)
+        if not self.dialect.saves_instructions or self.conjunct_counts[condition] > _MAX_PAIRED:
+            return None
+        parts = {part: self.codes[part] for part in conjuncts(condition)}
+        open_ = [
+            part for part, code in parts.items() if part.op in ("lt", "le") and part.args[0].type is INDEX and code.args
+        ]
+        starts = {part.args[1]: part for part in open_ if part.args[0].op == "const"}
+        paired = False
+        for part in open_:
+            x, stop = part.args
+            if (start := starts.get(x)) and start in parts and part in parts:
+                least = start.args[0].data + (start.op == "lt")
+                if fits((-least, least), I32) and self.known.at_least(stop, least):
+                    del parts[start]
+                    paired = True
+                    parts[part] = integers.range_test(
+                        least, self.integer(x), self.integer(stop), part.op == "le", self.dialect
+                    )
+        return reduce(lambda a, b: integers.logic("and", [a, b]), parts.values()) if paired else None

@@ -1,0 +1,141 @@
+"""Machine code as the text of one C or CUDA function."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from eqsat.codegen.dialect import Dialect
+from eqsat.codegen.expressions import Expressions
+from eqsat.codegen.inline import inline
+from eqsat.codegen.machine import Define, Line, c_type, element_type
+from eqsat.codegen.names import Names
+from eqsat.ir.kernel import Block, Buffer, Declare, Effect, For, If, Store, While, name_of
+from eqsat.ir.values import Value
+
+_WIDTH = 120
+_INDENT = "    "
+
+
+class Function:
+    """`params` are buffers and machine values, each with the name wanted. `outputs` are the buffers not `const`."""
+
+    def __init__(
+        self, params: Sequence[tuple[Buffer | Value, str]], outputs: set[Buffer], body: Block, dialect: Dialect
+    ) -> None:
+        self._pool = Names()
+        self.names: dict[Buffer | Value, str] = {param: self._pool.fresh(name) for param, name in params}
+        self._expressions = Expressions(self.names)
+        self._declarations = [self._declaration(param, outputs, dialect) for param, _ in params]
+        names = [self.names[param] for param, _ in params]
+        self._lines = self._block(inline(body))
+        unused = [name for (param, _), name in zip(params, names) if param not in self._expressions.used]
+        self._lines[:0] = [f"{_INDENT}(void){name};" for name in unused]
+
+    def signature(self, head: str) -> str:
+        """`head` is all that stands before the parameters."""
+        lines = [f"{head}({', '.join(self._declarations) or 'void'})"]
+        if len(lines[0]) > _WIDTH - 2:
+            lines = [f"{head}("]
+            for declaration in self._declarations:
+                if len(lines) == 1 or len(lines[-1]) + len(declaration) > _WIDTH - 4:
+                    lines.append(_INDENT[1:])
+                lines[-1] += f" {declaration},"
+            lines[-1] = lines[-1].removesuffix(",") + ")"
+        return "\n".join(lines)
+
+    def definition(self, head: str) -> str:
+        return "\n".join([f"{self.signature(head)} {{", *self._lines, "}"])
+
+    def _declaration(self, param: Buffer | Value, outputs: set[Buffer], dialect: Dialect) -> str:
+        if isinstance(param, Value):
+            return f"{c_type(param.type)} {self.names[param]}"
+        return (
+            f"{'const ' * (param not in outputs)}{c_type(element_type(param))} *{dialect.restrict} {self.names[param]}"
+        )
+
+    def _text(self, value: Value) -> str:
+        return self._expressions.write(value).text
+
+    def _introduce(self, thing: Buffer | Value, wanted: str) -> str:
+        self.names[thing] = self._pool.fresh(wanted)
+        return self.names[thing]
+
+    def _block(self, block: Block) -> list[str]:
+        count, lines = len(self.names), []
+        with self._pool.scope():
+            for previous, effect, following in zip((None, *block), block, (*block[1:], None)):
+                if not _initial_value(previous, effect):
+                    lines += self._statement(effect, following)
+            # All the loads of a variable may have turned out dead.
+            buffers = [effect.buffer for effect in block if isinstance(effect, Declare)]
+            lines += [f"(void){self.names[buffer]};" for buffer in buffers if buffer not in self._expressions.read]
+        while len(self.names) > count:
+            self.names.popitem()
+        return [line if line.startswith("#") else _INDENT + line for line in lines]
+
+    def _statement(self, effect: Effect, following: Effect | None = None) -> Iterator[str]:
+        match effect:
+            case Define():
+                yield from self._define(effect)
+            case Declare(buffer) if buffer.shape:
+                size = max(1, math.prod(extent.data for extent in buffer.shape))
+                yield f"{c_type(element_type(buffer))} {self._introduce(buffer, name_of(buffer))}[{size}];"
+            case Declare(buffer):
+                first = self._text(initial) if (initial := _initial_value(effect, following)) else "0"
+                yield f"{c_type(element_type(buffer))} {self._introduce(buffer, name_of(buffer))} = {first};"
+            case Store(buffer, offset, value):
+                yield from self._assignment(self._expressions.element(buffer, offset), value)
+            case If(condition, body, otherwise):
+                yield f"if ({self._text(condition)}) {{"
+                yield from self._block(body)
+                if otherwise:
+                    yield "} else {"
+                    yield from self._block(otherwise)
+                yield "}"
+            case For():
+                yield from self._loop(effect)
+            case While((), condition, body):
+                yield from (f"while ({self._text(condition)}) {{", *self._block(body), "}")
+            case While(head, condition, body):
+                yield from ("for (;;) {", *self._block((*head, Line("if (!({})) break;", (condition,)), *body)), "}")
+            case Line(text, values):
+                yield text.format(*map(self._text, values))
+
+    def _define(self, define: Define) -> Iterator[str]:
+        value, type_ = define.value, c_type(define.value.type)
+        if not define.setup:
+            text = self._expressions.spell(value).text
+            wanted = define.label or (f"{name_of(value.data[0])}_value" if value.op == "load" else "")
+            yield f"const {type_} {self._introduce(value, wanted)} = {text};"
+            return
+        guard, load, zero = value.args
+        name = self._introduce(value, define.label)
+        yield f"{type_} {name} = {self._text(zero)};"
+        yield from self._statement(If(guard, (*define.setup, Line(f"{name} = {{}};", (load,)))))
+
+    def _assignment(self, target: str, value: Value) -> Iterator[str]:
+        updates = value.op in ("+", "-", "*") and len(value.args) == 2 and value not in self.names
+        if updates and self._text(value.args[0]) == target:
+            yield f"{target} {value.op}= {self._text(value.args[1])};"
+        elif self._text(value) != target:
+            yield f"{target} = {self._text(value)};"
+
+    def _loop(self, loop: For) -> Iterator[str]:
+        start, stop = self._text(loop.start), self._text(loop.stop)
+        with self._pool.scope():
+            name = self._introduce(loop.variable, name_of(loop.variable))
+            relation, sign = ("<", "+") if loop.step > 0 else (">", "-")
+            advance = f"{name}{sign * 2}" if abs(loop.step) == 1 else f"{name} {sign}= {abs(loop.step)}"
+            body = self._block(loop.body)
+            del self.names[loop.variable]
+        yield from (
+            f"for ({c_type(loop.variable.type)} {name} = {start}; {name} {relation} {stop}; {advance}) {{",
+            *body,
+            "}",
+        )
+
+
+def _initial_value(first: Effect | None, second: Effect | None) -> Value | None:
+    """Where a variable is declared and then set, the two make one statement."""
+    if isinstance(first, Declare) and isinstance(second, Store) and not first.buffer.shape:
+        return second.value if first.buffer == second.buffer else None
+    return None
