@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from eqsat.codegen.dialect import C
 from eqsat.codegen.helpers import definitions
-from eqsat.codegen.lower import lower, parameters
+from eqsat.codegen.lower import lower, parameters, prepare
 from eqsat.codegen.machine import Define, Line
 from eqsat.codegen.names import MATH_CALL, identifier, is_free_for_function, linked_as
 from eqsat.codegen.printer import Function
@@ -36,7 +36,8 @@ _COMPILER_CALLS = ("memcpy", "memmove", "memset", "sincos", "sincosf")  # which 
 
 def render_c(kernel: Kernel, oracle: Oracle, mode: FloatMode) -> str:
     """The exported function has the kernel's name and parameters. `oracle` knows nothing yet."""
-    function = Function(parameters(kernel), written(kernel.body), _parallel(lower(kernel, oracle, mode, C)), C)
+    body = _parallel(lower(prepare(kernel, oracle), oracle, mode, C))
+    function = Function(parameters(kernel), written(kernel.body), body, C)
     helpers = definitions(function.definition(""), C)
     code = "\n".join([*helpers, function.definition("")])
     if kernel.name in _COMPILER_CALLS or re.search(rf"(?<!\w){re.escape(kernel.name)}\(", code):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from eqsat.codegen.machine import COMPARISONS, c_type
+from eqsat.codegen.machine import COMPARISONS, c_type, is_resizing
 from eqsat.ir.kernel import Buffer
 from eqsat.ir.text import MIRRORED, Text
 from eqsat.ir.types import BOOL, F32, I64, U32, U64
@@ -40,6 +40,8 @@ class Expressions:
         match value.op:
             case "const":
                 return _constant(value)
+            case "verbatim":
+                return Text(value.data)
             case "load":
                 self.read.add(value.data[0])
                 return Text(self.element(value.data[0], args))
@@ -88,7 +90,7 @@ class Expressions:
 
 def _is_idle(inner: Value, outer: Value) -> bool:
     source = inner.args[0].type
-    if not (source.is_integer and inner.type.is_integer and outer.type.is_integer):
+    if not (is_resizing(inner) and is_resizing(outer)):
         return False
     return outer.type.bits <= inner.type.bits or (inner.type.min <= source.min and source.max <= inner.type.max)
 

@@ -64,12 +64,13 @@ _HELPERS = {
         while (bits < 63 && (uint64_t)1 << bits < d) bits++;
         return bits;""",
     ),
+    "shift": ("$T @(uint64_t d)", "return d >> 32 ? 0 : 31 + eqsat_scale_u64(d);"),
     "reciprocal": (
         "$T @(uint64_t d)",
         """
-        // For n below 2^31, n / d is n * reciprocal >> (31 + scale).
+        // For n below 2^31, n / d is n * reciprocal >> shift.
         if (d == 0 || d >> 32) return 0;
-        return (uint32_t)((((uint64_t)1 << (31 + eqsat_scale_u64(d))) + d - 1) / d);""",
+        return (uint32_t)((((uint64_t)1 << eqsat_shift_u32(d)) + d - 1) / d);""",
     ),
     "magic": (
         "$T @(uint64_t d)",

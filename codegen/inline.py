@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from eqsat.codegen.machine import Define, Line
+from eqsat.codegen.machine import Define, Line, is_resizing
 from eqsat.ir.kernel import Block, Buffer, Effect, For, If, Store, While, name_of, operands
 from eqsat.ir.values import Value
 
@@ -12,9 +12,10 @@ _MAX_DEPTH = 5  # of the expression in one statement
 _LAZY = ("?:", "&&", "||")  # evaluate only their first operand for sure
 
 
-def inline(block: Block) -> Block:
-    """The block with only those `Define`s that must stay statements."""
-    return _Inliner().block(block, _Scope(None))
+def inline(block: Block) -> tuple[Block, set[Value]]:
+    """The block with only those `Define`s that must stay statements, and the values that it uses undefined."""
+    inliner = _Inliner()
+    return inliner.block(block, _Scope(None)), set(inliner.uses)
 
 
 @dataclass(eq=False)
@@ -70,7 +71,9 @@ class _Inliner:
                 self.use(scope, *operands(effect), variable=name_of(buffer))
                 self.next_stores[buffer] = self.position
                 return effect
-        self.use(scope, *(effect.values if isinstance(effect, Line) else operands(effect)))
+            case Line(_, values):
+                self.use(scope, *(value for value in values if isinstance(value, Value)))
+        self.use(scope, *operands(effect))
         return effect
 
     def definition(self, define: Define, scope: _Scope) -> Define | None:
@@ -99,9 +102,7 @@ class _Inliner:
         if value.op == "load":
             # A load that is conditional for no reason would keep a loop from being vectorized.
             return (not value.args or (alone and not uses[0].lazy)) and self.is_unchanged(value.data[0], uses, scope)
-        if value.op == "cast" and value.type.is_integer and value.args[0].type.is_integer:
-            return alone or value.args[0].op != "cast"
-        return alone and uses[0].depth < _MAX_DEPTH
+        return is_resizing(value) or (alone and uses[0].depth < _MAX_DEPTH)
 
     def is_unchanged(self, buffer: Buffer, uses: list[_Use], scope: _Scope) -> bool:
         """Whether no store to the buffer can run between here and any of the uses."""

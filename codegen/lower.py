@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
+from itertools import takewhile
 
 from eqsat.codegen import floats, integers
 from eqsat.codegen.dialect import Dialect
@@ -35,15 +36,15 @@ _MAX_PAIRED = 16  # conjuncts among which to look for the two ends of a range
 
 
 def lower(kernel: Kernel, oracle: Oracle, mode: FloatMode, dialect: Dialect) -> Block:
-    """The kernel's body as machine code, in which every operation has a `Define`. Some may be dead."""
-    kernel = linearize(replace(kernel, body=_flatten(kernel.body)), oracle)
+    """The body of a kernel from `prepare` as machine code, in which every operation has a `Define`, dead or not."""
     lowering = Lowering(kernel, oracle, mode, dialect)
-    lowering.known.assume(kernel.facts)
-    leading = next((k for k, effect in enumerate(kernel.body) if not isinstance(effect, Assume)), len(kernel.body))
-    lowering.block(kernel.body[:leading])
-    lowering.narrow_parameters()
-    lowering.block(kernel.body[leading:])
+    lowering.kernel_body()
     return tuple(lowering.effects)
+
+
+def prepare(kernel: Kernel, oracle: Oracle) -> Kernel:
+    """The kernel linearized, with one offset for each access."""
+    return linearize(replace(kernel, body=_flatten(kernel.body)), oracle)
 
 
 def parameter(scalar: Value) -> Value:
@@ -52,6 +53,7 @@ def parameter(scalar: Value) -> Value:
 
 
 def parameters(kernel: Kernel) -> list[tuple[Buffer | Value, str]]:
+    """Those of the exported function, each with its name."""
     return [(parameter(each), each.data) if isinstance(each, Value) else (each, each.name) for each in kernel.params]
 
 
@@ -78,10 +80,14 @@ class Lowering:
         for scalar in kernel.scalars:
             self.bind(scalar, floats.unpack(parameter(scalar), scalar.type), scalar.data)
 
-    def narrow_parameters(self) -> None:
+    def kernel_body(self) -> None:
+        body = self.kernel.body
+        leading = tuple(takewhile(lambda effect: isinstance(effect, Assume), body))
+        self.block((Assume(self.kernel.facts), *leading))
         for scalar in self.kernel.scalars:
             if scalar.type is INDEX:
                 self.bind(scalar, cast(parameter(scalar), self.machine_type(scalar)), scalar.data)
+        self.block(body[len(leading) :])
 
     # Statements
 

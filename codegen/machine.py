@@ -25,10 +25,10 @@ class Define(Effect):
 
 @dataclass(frozen=True)
 class Line(Effect):
-    """Text with a `{}` for each value."""
+    """Text with a `{}` for each value or buffer."""
 
     text: str
-    values: tuple[Value, ...] = ()
+    values: tuple[Value | Buffer, ...] = ()
 
 
 def is_half(type_: Type) -> bool:
@@ -89,6 +89,11 @@ def cast(operand: Value, type_: Type) -> Value:
     return make("cast", type_, (operand,))
 
 
+def is_resizing(value: Value) -> bool:
+    """Whether this is a cast from one integer type to another."""
+    return value.op == "cast" and value.type.is_integer and value.args[0].type.is_integer
+
+
 def call(function: str, type_: Type, *args: Value) -> Value:
     return make("call", type_, args, function)
 
@@ -101,3 +106,8 @@ def helper(stem: str, type_: Type, *args: Value, of: tuple[Type, ...] = ()) -> V
 def element(buffer: Buffer, offset: tuple[Value, ...], result: Value) -> Value:
     """What the load that defines `result` reads."""
     return make("load", element_type(buffer), offset, (buffer, result))
+
+
+def verbatim(text: str, type_: Type) -> Value:
+    """A leaf that is written as it is, such as `threadIdx.x`."""
+    return make("verbatim", type_, (), text)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from eqsat.codegen.machine import HELPER_PREFIX
@@ -35,8 +35,8 @@ _RESERVED = re.compile(f"{_KEYWORDS}|{_CALLED}|{_PLATFORM}|{_MACROS}")
 _MATH = _any_of("""
     c?a?(sin|cos|tan)h? atan2 sincos c?exp exp10 expm1 exp2 c?log log10 log1p log2 i?logb c?pow pow10 c?sqrt cbrt hypot
     erfc? [lt]?gamma [jy][01n] [cf]abs carg cimag creal conj cproj ceil floor trunc l{0,2}(rint|round) roundeven
-    nearbyint fmod modf remainder remquo drem frexp ldexp scalb scalbl?n significand copysign nan next(after|toward|up|down)
-    fdim fmax fmin fma finite isinf isnan signbit""")
+    nearbyint fmod modf remainder remquo drem frexp ldexp scalb scalbl?n significand copysign nan
+    next(after|toward|up|down) fdim fmax fmin fma finite isinf isnan signbit""")
 _LIBC = _any_of(r"""
     main abort exit l{0,2}abs imaxabs l{0,2}div [cm]alloc realloc aligned_alloc alloca free r?index bcmp bcopy bzero
     ffs\w{0,4} fork vfork exec[lv]\w{0,2} (mem|st[rp]|wcs|wmem)[a-z]{3,8} \w{0,3}(printf|scanf) f?put(c|s|char) fwrite
@@ -80,8 +80,8 @@ def _in_ascii(character: str) -> str:
 class Names:
     """Hands out identifiers that differ from all others in scope."""
 
-    def __init__(self) -> None:
-        self._taken: dict[str, None] = {}
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        self._taken = dict.fromkeys(reserved)
         self._numbers: Counter[str] = Counter()
 
     def fresh(self, wanted: str = "") -> str:

@@ -16,19 +16,32 @@ _INDENT = "    "
 
 
 class Function:
-    """`params` are buffers and machine values, each with the name wanted. `outputs` are the buffers not `const`."""
-
     def __init__(
-        self, params: Sequence[tuple[Buffer | Value, str]], outputs: set[Buffer], body: Block, dialect: Dialect
+        self,
+        params: Sequence[tuple[Buffer | Value, str]],
+        outputs: set[Buffer],
+        body: Block,
+        dialect: Dialect,
+        *,
+        drop_unused: bool = False,
+        last: str = "",
+        reserved: Sequence[str] = (),
     ) -> None:
-        self._pool = Names()
-        self.names: dict[Buffer | Value, str] = {param: self._pool.fresh(name) for param, name in params}
-        self._expressions = Expressions(self.names)
-        self._declarations = [self._declaration(param, outputs, dialect) for param, _ in params]
-        names = [self.names[param] for param, _ in params]
-        self._lines = self._block(inline(body))
-        unused = [name for (param, _), name in zip(params, names) if param not in self._expressions.used]
-        self._lines[:0] = [f"{_INDENT}(void){name};" for name in unused]
+        """`params` are buffers and machine values, each with the name wanted, and `last` declares one more.
+
+        Buffers not in `outputs` are `const`.
+        """
+        body, free = inline(body)
+        if drop_unused:
+            params = [(param, name) for param, name in params if isinstance(param, Buffer) or param in free]
+        self.params = [param for param, _ in params]
+        self._pool = Names(reserved)
+        self._names: dict[Buffer | Value, str] = {param: self._pool.fresh(name) for param, name in params}
+        self._expressions = Expressions(self._names)
+        self._declarations = [self._declaration(param, outputs, dialect) for param in self.params] + [last] * bool(last)
+        lines = self._block(body)
+        unused = [self._names[param] for param in self.params if param not in self._expressions.used]
+        self._lines = [f"{_INDENT}(void){name};" for name in unused] + lines
 
     def signature(self, head: str) -> str:
         """`head` is all that stands before the parameters."""
@@ -47,29 +60,29 @@ class Function:
 
     def _declaration(self, param: Buffer | Value, outputs: set[Buffer], dialect: Dialect) -> str:
         if isinstance(param, Value):
-            return f"{c_type(param.type)} {self.names[param]}"
+            return f"{c_type(param.type)} {self._names[param]}"
         return (
-            f"{'const ' * (param not in outputs)}{c_type(element_type(param))} *{dialect.restrict} {self.names[param]}"
+            f"{'const ' * (param not in outputs)}{c_type(element_type(param))} *{dialect.restrict} {self._names[param]}"
         )
 
-    def _text(self, value: Value) -> str:
-        return self._expressions.write(value).text
+    def _text(self, thing: Value | Buffer) -> str:
+        return self._expressions.name(thing) if isinstance(thing, Buffer) else self._expressions.write(thing).text
 
     def _introduce(self, thing: Buffer | Value, wanted: str) -> str:
-        self.names[thing] = self._pool.fresh(wanted)
-        return self.names[thing]
+        self._names[thing] = self._pool.fresh(wanted)
+        return self._names[thing]
 
     def _block(self, block: Block) -> list[str]:
-        count, lines = len(self.names), []
+        count, lines = len(self._names), []
         with self._pool.scope():
             for previous, effect, following in zip((None, *block), block, (*block[1:], None)):
                 if not _initial_value(previous, effect):
                     lines += self._statement(effect, following)
             # All the loads of a variable may have turned out dead.
             buffers = [effect.buffer for effect in block if isinstance(effect, Declare)]
-            lines += [f"(void){self.names[buffer]};" for buffer in buffers if buffer not in self._expressions.read]
-        while len(self.names) > count:
-            self.names.popitem()
+            lines += [f"(void){self._names[buffer]};" for buffer in buffers if buffer not in self._expressions.read]
+        while len(self._names) > count:
+            self._names.popitem()
         return [line if line.startswith("#") else _INDENT + line for line in lines]
 
     def _statement(self, effect: Effect, following: Effect | None = None) -> Iterator[str]:
@@ -113,7 +126,7 @@ class Function:
         yield from self._statement(If(guard, (*define.setup, Line(f"{name} = {{}};", (load,)))))
 
     def _assignment(self, target: str, value: Value) -> Iterator[str]:
-        updates = value.op in ("+", "-", "*") and len(value.args) == 2 and value not in self.names
+        updates = value.op in ("+", "-", "*") and len(value.args) == 2 and value not in self._names
         if updates and self._text(value.args[0]) == target:
             yield f"{target} {value.op}= {self._text(value.args[1])};"
         elif self._text(value) != target:
@@ -126,7 +139,7 @@ class Function:
             relation, sign = ("<", "+") if loop.step > 0 else (">", "-")
             advance = f"{name}{sign * 2}" if abs(loop.step) == 1 else f"{name} {sign}= {abs(loop.step)}"
             body = self._block(loop.body)
-            del self.names[loop.variable]
+            del self._names[loop.variable]
         yield from (
             f"for ({c_type(loop.variable.type)} {name} = {start}; {name} {relation} {stop}; {advance}) {{",
             *body,
