@@ -4,6 +4,9 @@ import sys
 
 import typer
 
+from eqsat.cli.extract import extract
+from eqsat.cli.opt import opt
+from eqsat.cli.simplify import simplify
 from eqsat.ir.source import InputError
 
 app = typer.Typer(
@@ -13,6 +16,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(opt)
+app.command(context_settings={"ignore_unknown_options": True})(simplify)  # an expression may start with a minus
+app.command()(extract)
 
 
 def main() -> None:

@@ -22,7 +22,8 @@ class Choices:
         self._added: dict[tuple[int, Value], int] = {}
         others = self._other_members(speller, [classes.terms.read(value) for value in written])
         self._homes = {value: self._number(classes.find(term)) for term, value in speller.values.items()}
-        for value in postorder(written):
+        self._written = postorder(written)
+        for value in self._written:
             self._homes[value] = self._number(classes.find(classes.terms.read(value)))
         self.roots = [self._homes[value] for value in written]
         self._starts = [self._add_terms(written), self._add_terms(found)]
@@ -32,8 +33,8 @@ class Choices:
             self._add(self._number(leader), value)
         self.graph = Graph(self.nodes, self.roots)
 
-    def best(self, exact: bool) -> list[Value]:
-        """Never dearer than what was written, which wins ties."""
+    def best(self, exact: bool) -> dict[Value, Value]:
+        """What each written value becomes, if it is still needed. What was written wins ties."""
         start = min(self._starts, key=lambda choices: dag_cost(self.graph, choices))
         if exact:
             from eqsat.extract.exact import extract_exact
@@ -46,7 +47,7 @@ class Choices:
             if (value := self.values[number]) is not None:
                 args = tuple(built[child] for child in self.nodes[number].children[: len(value.args)])
                 built[eclass] = make(value.op, value.type, args) if args else value
-        return [built[root] for root in self.roots]
+        return {value: built[self._homes[value]] for value in self._written if self._homes[value] in built}
 
     def _other_members(self, speller: Speller, roots: list[Term]) -> list[tuple[Term, Value]]:
         """The search has weighed the members of `index` classes already."""

@@ -168,10 +168,10 @@ class Classes:
         best, most = term, 0
         for times, zero in cancellations(term, relations):
             if isinstance(times, int):
-                gain = 0
-                for atom, factor in zero.parts:
-                    have = coefficients.get(atom)
-                    gain += -atom.weight if have is None else atom.weight if have == factor * times else 0
+                gone = [atom.weight for atom, factor in zero.parts if coefficients.get(atom) == factor * times]
+                if len(gone) < 2:  # trading one atom for another would blur the digits that the rules look for
+                    continue
+                gain = sum(gone) - sum([atom.weight for atom, _ in zero.parts if atom not in coefficients])
             else:
                 gain = term.weight - (term - zero * times).weight
             if gain > most and (lighter := term - zero * times).weight < term.weight:

@@ -109,7 +109,16 @@ def encode(instance: Instance, literal: bool) -> Encoded:
     parts = [part for part in postorder(instance.patterns) if part.op != "var" or matches_constants(part)]
     needs = frozenset(map(head_of, parts))
     return Encoded(
-        instance, right, tuple(undecided), names, constants, tuple(queries), union, tuple(columns), needs, frozenset(makes)
+        instance,
+        right,
+        tuple(undecided),
+        names,
+        constants,
+        tuple(queries),
+        union,
+        tuple(columns),
+        needs,
+        frozenset(makes),
     )
 
 
@@ -120,7 +129,9 @@ def _is_known(value: Value) -> bool:
         return True
     if value.type is not INDEX:
         return False
-    return value.op == "const" or matches_constants(value) or (value.op in _ARITHMETIC and all(map(_is_known, value.args)))
+    return (
+        value.op == "const" or matches_constants(value) or (value.op in _ARITHMETIC and all(map(_is_known, value.args)))
+    )
 
 
 class _Query:
@@ -169,7 +180,11 @@ class _Query:
 
     def check(self, test: Value, exact: bool) -> bool:
         """Make the condition part of the query, if it can be."""
-        if test.type is not BOOL or test.op not in _TESTS or not all(a.type is INDEX and _is_known(a) for a in test.args):
+        if (
+            test.type is not BOOL
+            or test.op not in _TESTS
+            or not all(a.type is INDEX and _is_known(a) for a in test.args)
+        ):
             return False
         self.facts[f"({_TESTS[test.op]} {' '.join(self.number(arg, exact) for arg in test.args)})"] = None
         return True

@@ -144,7 +144,9 @@ class Engine:
     def _plan(self, present: frozenset[Head], late: bool) -> str:
         """A command that runs the rules which could match. egglog spends time even on one that cannot."""
         types = frozenset(type_ for head in present for type_ in head[1:])
-        rules = [rule for rule in self._book.for_types(types) if rule.needs <= present and rule.instance.rule.late <= late]
+        rules = [
+            rule for rule in self._book.for_types(types) if rule.needs <= present and rule.instance.rule.late <= late
+        ]
         names = " ".join(f"rule{self._numbers[rule] if rule in self._numbers else self._load(rule)}" for rule in rules)
         name = f"plan{len(self._schedules)}"
         self._egglog.define(f"(unstable-combined-ruleset {name} {names})" if rules else f"(ruleset {name})")

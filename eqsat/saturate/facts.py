@@ -8,6 +8,7 @@ from eqsat.ir.types import BOOL, INDEX
 from eqsat.rules import ranges
 from eqsat.rules.ranges import Range, meet, point, scaled_sum, whole
 from eqsat.saturate.inequalities import is_nonnegative
+from eqsat.saturate.samples import Samples
 from eqsat.saturate.terms import Term, Terms
 
 _ZERO, _ONE, _EITHER = point(0), point(1), Range(0, 1)
@@ -24,6 +25,8 @@ class Facts:
         self.known: dict[Term, Range] = dict(outer.known) if outer else {}  # of atoms and primitive sums
         self.sums: dict[Term, tuple[Term, ...]] = dict(outer.sums) if outer else {}  # the known ones, by each atom
         self.related: int = outer.related if outer else 0  # the leaves of all known sums
+        self.conditions: tuple[Term, ...] = outer.conditions if outer else ()
+        self._samples: Samples | None = outer._samples if outer else None
         self.version = 0  # goes up with everything learnt
         self._ranges: dict[Term, Range] = {}
         self._signs: dict[Term, bool] = {}
@@ -54,6 +57,12 @@ class Facts:
         if term not in self._signs:
             self._signs[term] = is_nonnegative(term, self)
         return self._signs[term]
+
+    def may_be_nonnegative(self, term: Term) -> bool:
+        """False if a point is found at which an `index` is negative."""
+        if self._samples is None:
+            self._samples = Samples(self.conditions, self.range)
+        return self._samples.least(term) >= 0
 
     def _of_sum(self, term: Term) -> Range:
         total = point(term.constant)
@@ -107,10 +116,12 @@ class Facts:
         for conjunct in conjuncts:
             self.learn(conjunct, _ONE)
             self.refresh()
+            self.conditions, self._samples = (*self.conditions, conjunct), None
         for term in self.sums_of(condition.leaves):
             for operand, narrowed in self._consequences(term, self.range(term)):
                 self.learn(operand, narrowed)
         self.refresh()
+        self._samples = None
 
     def sums_of(self, leaves: int) -> list[Term]:
         """The known sums that depend on any of these leaves."""

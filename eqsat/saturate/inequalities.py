@@ -36,6 +36,8 @@ class _Search:
         lo, hi, _ = self.facts.range(goal)
         if lo >= 0 or hi < 0 or self.fuel <= 0 or not self.entangled(goal, local):
             return lo >= 0
+        if not local and not self.facts.may_be_nonnegative(goal):
+            return False
         self.fuel -= 1
         pivot = max(self.factors(goal), key=lightness)
         slope, rest = self.terms.split(goal, pivot)

@@ -7,7 +7,9 @@ from eqsat.ir.values import Value, make, postorder, rebuild, var
 Improve = Callable[[list[Value]], list[Value]]
 
 
-def in_pieces(roots: Sequence[Value], cuts: Sequence[Value], weights: MutableMapping[Value, int], improve: Improve) -> list[Value]:
+def in_pieces(
+    roots: Sequence[Value], cuts: Sequence[Value], weights: MutableMapping[Value, int], improve: Improve
+) -> list[Value]:
     """Improve the roots and the `cuts` below them, each of which is a variable to its users. Operands come first."""
     if not cuts:
         return improve(list(roots))

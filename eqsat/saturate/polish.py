@@ -15,7 +15,9 @@ from eqsat.saturate.spell import Speller
 from eqsat.saturate.terms import Term
 
 
-def polish(speller: Speller, roots: Sequence[Term], relations: Relations, known: Sequence[Term], effort: Effort) -> list[Value]:
+def polish(
+    speller: Speller, roots: Sequence[Term], relations: Relations, known: Sequence[Term], effort: Effort
+) -> list[Value]:
     """The roots' values, after leaving the best forms found in `speller.chosen`. The `known` sums are free."""
 
     def respell() -> tuple[list[Value], list[Term]]:

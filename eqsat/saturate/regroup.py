@@ -118,7 +118,10 @@ def _by_size(dividend: Term, divisor: Term) -> Iterator[Form]:
     content = gcd(divisor.constant, *[k for _, k in divisor.parts])
     if content > 1:
         parts = tuple([(atom, k // content) for atom, k in divisor.parts])
-        yield divisor, Node("mul", INDEX, (terms.of_parts(INDEX, parts, divisor.constant // content), terms.const(content)))
+        yield (
+            divisor,
+            Node("mul", INDEX, (terms.of_parts(INDEX, parts, divisor.constant // content), terms.const(content))),
+        )
         return
     for factor in dict.fromkeys(divisor.parts[0][0].factors):
         rest = _quotient(divisor, factor)

@@ -34,6 +34,7 @@ class Scope:
     facts: Facts
     weights: dict[Value, int] = field(default_factory=dict)  # how often each variable changes
     available: ChainMap[Value, None] = field(default_factory=ChainMap)  # what has been computed on the way here
+    successors: list[tuple[Value, Value]] = field(default_factory=list)  # what each value became, in all scopes
     outer: Classes | None = None
     latest: Classes | None = None
 
@@ -47,7 +48,9 @@ class Scope:
         if condition is not TRUE:
             facts = Facts(facts.terms, facts)
             facts.assume(facts.terms.operand(condition))
-        return replace(self, facts=facts, available=self.available.new_child(), outer=self.latest or self.outer, latest=None)
+        return replace(
+            self, facts=facts, available=self.available.new_child(), outer=self.latest or self.outer, latest=None
+        )
 
     def simplify(self, roots: Sequence[Value]) -> list[Value]:
         """Values that are equal here, bit for bit. Together they cost no more, and have no more divisions."""
@@ -112,8 +115,12 @@ class Scope:
         found = polish(speller, leaders, classes.relations(), known, settings.effort)
         chosen = Choices(classes, speller, written, found).best(settings.effort.exact)
 
-        lowered: dict[Value, Value] = {}
-        options = [[rebuild(value, lowered, _lower) for value in option] for option in (written, chosen)]
+        done: dict[Value, Value] = {}
+        options = [
+            [rebuild(value, done, lowered) for value in option]
+            for option in (written, map(chosen.__getitem__, written))
+        ]
+        self.successors += [(old, done[new]) for old, new in chosen.items() if new in done]
         prices.add_all(value for option in options for value in option)
         before, after = options
         if count_divisions(after) > count_divisions(before) or prices.total(after) > prices.total(before):
@@ -123,7 +130,7 @@ class Scope:
         return after
 
 
-def _lower(value: Value) -> Value:
+def lowered(value: Value) -> Value:
     """Operations that exist only during saturation, as those of the language."""
     if value.op == "offset":
         row, width, column = value.args

@@ -64,10 +64,10 @@ class Speller:
         if op == "not" and args[0].op == "eq0":
             return self._comparison(args[0].args[0], "ne")
         values = [self.spell(arg) for arg in args]
-        if op == "times" or (len(values) > 1 and (type_ is BOOL and op in ("and", "or") or self._is_product(term))):
+        if op == "times" or (len(values) > 1 and ((type_ is BOOL and op in ("and", "or")) or self._is_product(term))):
             values.sort(key=self.prices.weights.__getitem__)
             return reduce(lambda a, b: self._make(op.replace("times", "mul"), type_, a, b), values)
-        whole = op in _NEED_WHOLE_OPERANDS and not (op == "cast" and type_.wraps) or type_ is BOOL and op != "select"
+        whole = (op in _NEED_WHOLE_OPERANDS and not (op == "cast" and type_.wraps)) or (type_ is BOOL and op != "select")
         forbidden = whole and not all(self.fits(arg) for arg in args if arg.type is INDEX)
         return self.prices.add(make(op, type_, tuple(values)), forbidden)
 
@@ -99,7 +99,9 @@ class Speller:
         options = [self._combine(scaled, term.constant, term.type)]
         shared, rest = self._split_shared(term)
         if shared:
-            options.append(self._combine(shared + [(self.spell(a), k) for a, k in rest.parts], rest.constant, term.type))
+            options.append(
+                self._combine(shared + [(self.spell(a), k) for a, k in rest.parts], rest.constant, term.type)
+            )
         for extra, left in ((shared, rest), ([], term)) if shared else (([], term),):
             if self.terms.ring and (factored := self._factored(left)):
                 options.append(self._combine(extra + factored, left.constant, term.type))

@@ -1,0 +1,81 @@
+"""`eqsat simplify`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from eqsat.cli import flags
+from eqsat.cli.streams import Output, result_stream
+from eqsat.ir.source import InputError
+
+if TYPE_CHECKING:
+    from eqsat.lang.rows import Declaration
+
+_Variables = Annotated[
+    list[str] | None,
+    Option("--var", metavar="NAME=LOW:HIGH|TYPE", help="Declare a variable of the expression. Bounds are inclusive."),
+]
+
+
+def simplify(
+    source: Annotated[str, Argument(metavar="FILE|EXPR", help="JSON Lines, - for standard input, or one expression.")],
+    variables: _Variables = None,
+    assume: Annotated[str | None, Option(metavar="CONDITION", help="What holds of the expression's variables.")] = None,
+    output: Output = None,
+    mode: flags.Float = "contract",
+    effort: flags.Effort = "default",
+    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, help="Processes.  [default: one for each core]")] = None,
+    rules: flags.Rules = None,
+    without: flags.Without = None,
+    trust: flags.Trust = None,
+    check: flags.Check = False,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Simplify each row of an expression file, or one expression."""
+    from eqsat.batch import Tally, answer, answer_rows
+    from eqsat.cli.summary import describe_tally, progress
+    from eqsat.lang.rows import parse_problem
+    from eqsat.lang.source import read_text
+    from eqsat.options import Options
+
+    options = Options("portable", mode, effort, rules or (), without or (), trust or ())
+    settings, tally = options.settings(), Tally()
+    if not _names_a_file(source):
+        problem = parse_problem(source, dict(map(_declaration, variables or ())), assume)
+        only = tally.add(answer(problem, settings, check))
+        with result_stream(output, rules or ()) as stream:
+            print(only.expr, file=stream)
+    elif variables or assume:
+        raise InputError("--var and --assume are for one expression: each row of a file declares its own")
+    else:
+        lines = [(number, line) for number, line in enumerate(read_text(Path(source)).split("\n"), 1) if line.strip()]
+        answers = answer_rows(lines, "<stdin>" if source == "-" else source, options, check, jobs)
+        with result_stream(output, [Path(source), *(rules or ())]) as stream:
+            for row_id, each in progress(answers, len(lines), quiet or stream.isatty()):
+                print(tally.add(each).line(row_id), file=stream)
+                if each.error:
+                    print(f"error: {each.error}", file=sys.stderr)
+    if not quiet:
+        describe_tally(tally)
+    raise Exit(2 if tally.errors else 1 if tally.checks["different"] else 0)
+
+
+def _names_a_file(source: str) -> bool:
+    """A lone name is a variable unless such a file exists. No expression has a suffix of letters."""
+    from os.path import exists
+
+    suffix = source.rpartition(".")[2] if "." in source else ""
+    return source == "-" or exists(source) or suffix.isalpha()
+
+
+def _declaration(text: str) -> tuple[str, "Declaration"]:
+    name, _, what = (part.strip() for part in text.partition("="))
+    if ":" not in what and what.isidentifier():
+        return name, what
+    try:
+        low, high = (int(bound, 0) if bound.strip() else None for bound in what.split(":"))
+    except ValueError:
+        raise InputError(f"--var {text}: write i=0:63, n=1: or x=i32") from None
+    return name, (low, high)

@@ -1,0 +1,88 @@
+"""The way from a kernel to code, and from an expression to a cheaper one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Unpack
+
+from eqsat.ir.kernel import Kernel
+from eqsat.ir.source import InputError
+from eqsat.ir.subscripts import check_subscripts
+from eqsat.ir.text import show
+from eqsat.ir.values import Value
+from eqsat.lang.rows import Declaration, Problem, parse_problem
+from eqsat.options import Keywords, Options
+from eqsat.rules.ranges import Empty
+from eqsat.saturate.kernels import relax_kernel, simplify_kernel
+from eqsat.saturate.oracle import RangeOracle
+from eqsat.saturate.scope import Scope
+from eqsat.saturate.settings import Settings
+
+
+@dataclass(frozen=True)
+class Optimized:
+    """A kernel before and after. Each method gives the optimized one as text."""
+
+    original: Kernel
+    kernel: Kernel
+    settings: Settings
+
+    def c(self) -> str:
+        from eqsat.codegen.c import render_c
+
+        return render_c(self.kernel, RangeOracle(), self.settings.mode)
+
+    def cuda(self) -> str:
+        from eqsat.codegen.cuda import render_cuda
+
+        return render_cuda(self.kernel, RangeOracle(), self.settings.mode)
+
+    def linear(self) -> str:
+        from eqsat.codegen.listing import render_linear
+
+        return render_linear(self.kernel, RangeOracle())
+
+    def json(self) -> str:
+        from eqsat.lang.graph import show_graph
+
+        return show_graph(self.kernel)
+
+    def text(self) -> str:
+        from eqsat.lang.printer import show_kernel
+
+        return show_kernel(self.kernel)
+
+
+def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
+    """Optimize a kernel. Raises `InputError` if it is provably wrong."""
+    settings = Options(**keywords).settings()
+    check_subscripts(kernel, RangeOracle())
+    simplified = simplify_kernel(kernel, settings)
+    return Optimized(kernel, relax_kernel(simplified, settings), settings)
+
+
+def solve(problem: Problem, settings: Settings) -> Value:
+    """The cheapest value found that equals the problem's wherever its facts hold."""
+    scope = Scope.outermost(settings)
+    try:
+        exact = scope.given(problem.facts).simplify([problem.value])
+    except Empty:
+        raise InputError("the bounds and `assume` contradict one another") from None
+    return scope.relax(exact)[0]
+
+
+def simplify(
+    expr: str,
+    variables: Mapping[str, Declaration] | None = None,
+    /,
+    *,
+    assume: str | None = None,
+    options: Options | None = None,
+    **more: Declaration,
+) -> str:
+    """Simplify an expression.
+
+    Declare each variable by keyword or in a mapping, with inclusive bounds or a type's name:
+    `simplify("i * 4 + j < 64", i=(0, 15), j=(0, 3))`. One that is not declared is an `index` without bounds.
+    """
+    problem = parse_problem(expr, {**(variables or {}), **more}, assume)
+    return show(solve(problem, (options or Options()).settings()))

@@ -1,0 +1,226 @@
+"""Simplifies every value of a kernel, each under what is known where it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+from itertools import groupby
+
+from eqsat.ir.cost import count_divisions
+from eqsat.ir.kernel import (
+    Assume,
+    Block,
+    Effect,
+    For,
+    If,
+    Kernel,
+    Load,
+    Store,
+    While,
+    blocks,
+    map_blocks,
+    map_operands,
+    operands,
+    walk,
+)
+from eqsat.ir.prune import prune
+from eqsat.ir.source import InputError, Place
+from eqsat.ir.values import FALSE, TRUE, ZERO, Value, apply, negation, postorder, rebuild, row_major
+from eqsat.rules.ranges import Empty
+from eqsat.saturate.prices import Prices
+from eqsat.saturate.scope import Scope, lowered
+from eqsat.saturate.settings import Settings
+
+_USUAL_TRIPS = 16  # also the most that a loop counts for, so that outer loops still matter
+_MOST_WEIGHT = 1 << 24
+
+
+def simplify_kernel(kernel: Kernel, settings: Settings) -> Kernel:
+    """An equal kernel, bit for bit, that costs no more. Subscripts become offsets, unless that rule is left out."""
+    kernel = prune(kernel)
+    scope = Scope.outermost(settings)
+    _weigh(kernel.body, 1, scope.weights)
+    simplifier = _Simplifier(kernel, any(rule.name == "row_major" for rule in settings.rules.rules))
+    try:
+        body = simplifier.block(kernel.body, scope.given(kernel.facts))
+    except Empty:
+        raise simplifier.contradiction() from None
+    result = prune(replace(kernel, body=body, labels=_labels(kernel, scope)))
+    prices = Prices(settings.costs, scope.weights, ())
+    before, after = _computed(kernel), _computed(result)
+    prices.add_all(before + after)
+    return result if prices.total(after) <= prices.total(before) else kernel
+
+
+def relax_kernel(kernel: Kernel, settings: Settings) -> Kernel:
+    """Apply the rules that the float mode allows beyond `strict`."""
+    scope = Scope.outermost(settings)
+    _weigh(kernel.body, 1, scope.weights)
+    values = list(
+        dict.fromkeys(v for each in walk(kernel.body) if not isinstance(each, Assume) for v in operands(each))
+    )
+    changed = dict(zip(values, scope.relax(values)))
+
+    def change(block: Block) -> Block:
+        return tuple(map_blocks(map_operands(each, lambda value: changed.get(value, value)), change) for each in block)
+
+    return prune(replace(kernel, body=change(kernel.body), labels=_labels(kernel, scope)))
+
+
+def divisions(kernel: Kernel) -> int:
+    return count_divisions(_computed(kernel))
+
+
+def cost(kernel: Kernel, settings: Settings) -> int:
+    """The price of the kernel's values, each weighted by the loops that it must run in."""
+    weights: dict[Value, int] = {}
+    _weigh(kernel.body, 1, weights)
+    prices = Prices(settings.costs, weights, ())
+    prices.add_all(values := _computed(kernel))
+    return prices.total(values)
+
+
+def _labels(kernel: Kernel, scope: Scope) -> dict[Value, str]:
+    """A name passes to what its value became, unless that has one already."""
+    passed = {new: kernel.labels[old] for old, new in scope.successors if old in kernel.labels and new.args}
+    return passed | dict(kernel.labels)
+
+
+def _computed(kernel: Kernel) -> list[Value]:
+    """The values that the kernel needs, with each access's offset worked out."""
+    values = []
+    for effect in walk(kernel.body):
+        if isinstance(effect, Load | Store) and len(effect.subscripts) > 1:
+            effect = replace(effect, subscripts=(row_major(effect.subscripts, effect.buffer.shape),))
+        values += operands(effect) if not isinstance(effect, Assume) else ()
+    return values
+
+
+def _weigh(block: Block, weight: int, weights: dict[Value, int]) -> None:
+    """Record how often each variable changes."""
+    for effect in block:
+        trips = _USUAL_TRIPS if isinstance(effect, For | While) else 1
+        if isinstance(effect, For) and effect.start.op == effect.stop.op == "const":
+            trips = max(2, min(trips, (effect.stop.data - effect.start.data) // effect.step))
+        inner = min(weight * trips, _MOST_WEIGHT)
+        if isinstance(effect, Load | For):
+            weights[effect.result if isinstance(effect, Load) else effect.variable] = inner
+        for nested, _ in blocks(effect):
+            _weigh(nested, inner, weights)
+
+
+class _Simplifier:
+    """Methods raise `Empty` where the block that they are in is never reached."""
+
+    def __init__(self, kernel: Kernel, flatten: bool) -> None:
+        self.flatten = flatten
+        self.branches = 0  # around the current block
+        self.assumption: Place | None = None
+        self.defined = {scalar: 1 << bit for bit, scalar in enumerate(kernel.scalars)}  # a bit for each variable
+        self.in_scope = sum(self.defined.values())
+        self.needs: dict[Value, int] = {}
+
+    def contradiction(self) -> InputError:
+        cause = "this assumption contradicts what is known here" if self.assumption else "an extent is always negative"
+        return InputError(cause, self.assumption)
+
+    def block(self, block: Block, scope: Scope) -> Block:
+        result: list[Effect] = []
+        in_scope = self.in_scope
+        try:
+            for assumes, group in groupby(block, lambda effect: isinstance(effect, Assume)):
+                effects = list(group)
+                for effect in effects if assumes else ():
+                    scope = self.assuming(effect, scope)
+                result += effects if assumes else self.stretch(effects, scope)
+        finally:
+            self.in_scope = in_scope
+        return tuple(result)
+
+    def assuming(self, effect: Effect, scope: Scope) -> Scope:
+        self.assumption = effect.place
+        try:
+            return scope.given(operands(effect)[0])
+        except Empty:
+            if self.branches:
+                raise
+            raise self.contradiction() from None
+
+    def stretch(self, effects: list[Effect], scope: Scope) -> Iterator[Effect]:
+        """Effects with no assumption among them, whose own values are all simplified together."""
+        effects = [self.flattened(effect) for effect in effects]
+        wanted: dict[Value, dict[Value, None]] = {TRUE: {}}  # by the guard that they are needed under
+        for effect in effects:
+            if isinstance(effect, Load):
+                wanted[TRUE][effect.guard] = None
+                wanted.setdefault(effect.guard, {}).update(dict.fromkeys(effect.subscripts))
+            elif not isinstance(effect, While):
+                wanted[TRUE].update(dict.fromkeys(operands(effect)))
+        simpler = {TRUE: dict(zip(wanted[TRUE], scope.simplify(list(wanted[TRUE]))))}
+        for guard, values in list(wanted.items())[1:]:
+            try:
+                simpler[guard] = dict(zip(values, scope.given(guard).simplify(list(values))))
+            except Empty:
+                simpler[guard], simpler[TRUE][guard] = dict.fromkeys(values, ZERO), FALSE
+        for effect in effects:
+            if isinstance(effect, Load):
+                subscripts = tuple(self.usable(each, simpler[effect.guard]) for each in effect.subscripts)
+                yield replace(effect, subscripts=subscripts, guard=self.usable(effect.guard, simpler[TRUE]))
+                self.define(effect.result)
+            elif isinstance(effect, While):
+                yield from self.repeat(effect, scope)
+            else:
+                new = map_operands(effect, lambda value: self.usable(value, simpler[TRUE]))
+                yield from self.inside(effect, new, scope)
+
+    def flattened(self, effect: Effect) -> Effect:
+        if not (self.flatten and isinstance(effect, Load | Store) and len(effect.subscripts) > 1):
+            return effect
+        rows = zip(effect.buffer.shape[1:], effect.subscripts[1:])
+        return replace(
+            effect, subscripts=(reduce(lambda at, row: apply("offset", at, *row), rows, effect.subscripts[0]),)
+        )
+
+    def inside(self, old: Effect, new: Effect, scope: Scope) -> Block:
+        """The effect with its blocks simplified, under the facts as they were written."""
+        if isinstance(old, If) and isinstance(new, If):
+            self.branches += 1
+            body = None if new.condition is FALSE else self.reached(old.body, scope, old.condition)
+            other = None if new.condition is TRUE else self.reached(old.otherwise, scope, negation(old.condition))
+            self.branches -= 1
+            if body is None or other is None:
+                return body or other or ()
+            return (replace(new, body=body, otherwise=other),)
+        if isinstance(old, For) and isinstance(new, For):
+            in_scope = self.in_scope
+            self.define(old.variable)
+            body = self.reached(old.body, scope, old.facts)
+            self.in_scope = in_scope
+            return () if body is None else (replace(new, body=body),)
+        return (new,)
+
+    def repeat(self, loop: While, scope: Scope) -> Block:
+        in_scope, scope = self.in_scope, scope.given(TRUE)
+        head = tuple(self.stretch(list(loop.head), scope))
+        condition = self.usable(loop.condition, {loop.condition: scope.simplify([loop.condition])[0]})
+        body = None if condition is FALSE else self.reached(loop.body, scope, loop.condition)
+        self.in_scope = in_scope
+        return () if body is None else (replace(loop, head=head, condition=condition, body=body),)
+
+    def reached(self, block: Block, scope: Scope, condition: Value) -> Block | None:
+        try:
+            return self.block(block, scope.given(condition)) if block else ()
+        except Empty:
+            return None
+
+    def define(self, variable: Value) -> None:
+        self.in_scope |= self.defined.setdefault(variable, 1 << len(self.defined))
+
+    def usable(self, old: Value, simpler: dict[Value, Value]) -> Value:
+        """Values are simplified together, so one might have come to use a load that comes after it."""
+        new = simpler[old]
+        for value in postorder([new], self.needs):
+            own = self.defined.setdefault(value, 1 << len(self.defined)) if value.op == "var" else 0
+            self.needs[value] = reduce(int.__or__, [self.needs[arg] for arg in value.args], own)
+        return rebuild(old, {}, lowered) if self.needs[new] & ~self.in_scope else new

@@ -1,0 +1,82 @@
+"""Terms at a few points that meet the facts. They prove nothing: they show which proofs are not worth seeking."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from random import Random
+
+from eqsat.ir.types import BOOL, INDEX
+from eqsat.rules.ranges import Range
+from eqsat.saturate.terms import Term
+
+_POINTS = 24
+_NEAR = 1 << 12  # how far from zero an unbounded variable is drawn
+_MEANINGS: dict[str, Callable[..., int]] = {
+    "floordiv": lambda a, b: a // b if b else 0,
+    "mod": lambda a, b: a % b if b else 0,
+    "mul": operator.mul,
+    "times": operator.mul,
+    "min": min,
+    "max": max,
+    "abs": abs,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "ge0": lambda a: a >= 0,
+    "eq0": operator.not_,
+    "select": lambda test, chosen, other: chosen if test else other,
+}
+
+
+class Samples:
+    def __init__(self, conditions: Sequence[Term], bounds: Callable[[Term], Range]) -> None:
+        self._bounds = bounds
+        self._values: dict[Term, list[int]] = {}
+        truths = [self._at(condition) for condition in conditions]
+        self._valid = [point for point in range(_POINTS) if all(truth[point] for truth in truths)]
+
+    def least(self, term: Term) -> int:
+        """The least value seen, or 0 if no point met the conditions."""
+        values = self._at(term)
+        return min([values[point] for point in self._valid], default=0)
+
+    def _at(self, term: Term) -> list[int]:
+        values = self._values.get(term)
+        if values is None:
+            values = self._values[term] = self._compute(term)
+        return values
+
+    def _compute(self, term: Term) -> list[int]:
+        if term.type is INDEX and (term.op == "sum" or term.op == "const"):
+            total = [term.constant] * _POINTS
+            for atom, factor in term.parts:
+                total = [so_far + value * factor for so_far, value in zip(total, self._at(atom))]
+            return total
+        if term.op == "not" and term.type is BOOL:
+            return [not truth for truth in self._at(term.args[0])]
+        if term.op in _MEANINGS and (term.type is INDEX or term.type is BOOL):
+            meaning, operands = _MEANINGS[term.op], [self._at(arg) for arg in term.args]
+            if term.op == "select" or len(operands) == 1:
+                return list(map(meaning, *operands))
+            return reduce(lambda left, right: list(map(meaning, left, right)), operands)
+        # Any other term is as opaque to the prover as a variable is.
+        lo, hi, stride = self._bounds(term)
+        if hi - lo > _NEAR << 20:
+            lo, hi, stride = max(lo, min(hi, 0) - _NEAR), min(hi, max(lo, 0) + _NEAR), 1
+        steps = (hi - lo) // (stride or 1) + 1
+        return [lo + int(fraction * steps) * stride for fraction in _fractions(term.number % 64)]
+
+
+@cache
+def _fractions(seed: int) -> list[float]:
+    """Where in its range a variable lies at each point: at one end or the other for a third of them."""
+    random, almost_one = Random(seed), 1 - 2**-50
+    ends = [random.choice((0, almost_one)) for _ in range(_POINTS // 3 - 2)]
+    return [
+        0,
+        almost_one,
+        *ends,
+        *(random.random() ** random.choice((1, 1, 4)) for _ in range(_POINTS - len(ends) - 2)),
+    ]
