@@ -1,41 +1,35 @@
-"""Extraction by DAG cost, without a solver or a clock."""
+"""Extraction by DAG cost without a solver, in a number of steps that grows with the size of the graph."""
 
-import heapq
-from collections import Counter, defaultdict
+import math
 from collections.abc import Mapping
 
-from eqsat.extract.graph import ExtractionError, Graph, dag_cost, needed
+from eqsat.extract.budget import Budget
+from eqsat.extract.graph import Graph
+from eqsat.extract.optimize import Outcome, descend, optimize, shared
+from eqsat.extract.search import Search
+
+# Reductions and the first local search always run. The later stages share what those leave of these steps.
+_STEPS = 500_000
+_STEPS_PER_NODE = 50
+# Each stage ends by itself on all but contrived graphs. This limit keeps the time linear on those too.
+_MOST_STEPS_PER_NODE = 40
 
 
 def extract_fast(graph: Graph, start: Mapping[int, int] | None = None) -> dict[int, int]:
-    """A node index for each class that the roots need, never dearer than `start`, which wins ties."""
-    best = needed(graph, _cheapest_trees(graph, {}) if start is None else start)
-    shared = Counter(child for node in best.values() for child in graph.nodes[node].children)
-    wanted = Counter(child for node in graph.nodes for child in node.children)
-    for shares in ({}, shared, wanted):
-        other = needed(graph, _cheapest_trees(graph, shares))
-        if dag_cost(graph, other) < dag_cost(graph, best):
-            best = other
-    return best
+    """A node index for each class that the roots need. Repeatable, and never dearer than `start`, which wins ties.
+
+    Made to be called often: a small graph gets few steps.
+    """
+    return run_fast(graph, start=start, steps=min(_STEPS_PER_NODE * len(graph.nodes), _STEPS)).unless_interrupted()
 
 
-def _cheapest_trees(graph: Graph, shares: Mapping[int, int]) -> dict[int, int]:
-    users = defaultdict(list)
-    for index, node in enumerate(graph.nodes):
-        for child in node.children:
-            users[child].append(index)
-    waiting = [len(node.children) for node in graph.nodes]
-    total = [node.cost for node in graph.nodes]
-    ready = sorted((node.cost, index) for index, node in enumerate(graph.nodes) if not node.children)
-    choices: dict[int, int] = {}
-    while ready:
-        cost, index = heapq.heappop(ready)
-        if choices.setdefault(eclass := graph.nodes[index].eclass, index) == index:
-            for user in users[eclass]:
-                total[user] += cost / shares.get(eclass, 1)
-                waiting[user] -= 1
-                if not waiting[user]:
-                    heapq.heappush(ready, (total[user], user))
-    if missing := [root for root in graph.roots if root not in choices]:
-        raise ExtractionError(f"root class {missing[0]} has no finite term")
-    return choices
+def run_fast(
+    graph: Graph, deadline: float = math.inf, start: Mapping[int, int] | None = None, steps: int = _STEPS
+) -> Outcome:
+    stages = [
+        descend,
+        shared(Search.tighten, lambda budget: steps - budget.spent),
+        shared(Search.branch, lambda budget: (steps - budget.spent) / 3),
+        shared(Search.anneal, lambda budget: steps - budget.spent),
+    ]
+    return optimize(graph, Budget(_MOST_STEPS_PER_NODE * len(graph.nodes) + _STEPS, deadline), stages, start)

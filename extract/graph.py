@@ -10,6 +10,17 @@ class ExtractionError(ValueError):
     """The e-graph is malformed, or has no term to extract. The message says where and why."""
 
 
+class NoFiniteTerm(ExtractionError):
+    """Every way to build the class `root` leads into a cycle, or to a class with no node that may be chosen."""
+
+    def __init__(self, root: int | str) -> None:
+        super().__init__(root)
+        self.root = root
+
+    def __str__(self) -> str:
+        return f"the root {self.root!r} has no finite term: every way to build it is cyclic or needs a subsumed node"
+
+
 class Node(NamedTuple):
     """One way to compute a class. Its children are classes, and classes are numbered from 0."""
 

@@ -1,0 +1,74 @@
+"""Extraction that goes on until the cost is proved least: the fast method, then HiGHS on what it leaves open."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import partial
+
+from eqsat.extract.budget import Budget
+from eqsat.extract.graph import Graph
+from eqsat.extract.optimize import Outcome, Stage, descend, optimize, shared
+from eqsat.extract.search import Search
+from eqsat.extract.solver import Solver
+
+_BOUND_STEPS = 1_500_000
+_BRANCH_STEPS = 100_000  # about as long as the solver takes to start
+_STEPS_BETWEEN_POLLS = 10_000
+_FIRST_TURN_SECONDS = 1.5
+# The budget of `extract_exact`: steps for each node, and branches for the solver.
+_MOST_STEPS_PER_NODE = 200
+_MOST_BRANCHES = 200
+
+
+def extract_exact(graph: Graph, start: Mapping[int, int] | None = None) -> dict[int, int]:
+    """Like `extract_fast`, but optimal unless that takes more than a fixed, repeatable amount of work."""
+    budget = Budget(_MOST_STEPS_PER_NODE * len(graph.nodes) + 2 * _BOUND_STEPS)
+    return _run(graph, budget, _solve_repeatably, start).unless_interrupted()
+
+
+def run_exact(graph: Graph, deadline: float) -> Outcome:
+    return _run(graph, Budget(deadline=deadline), _solve_in_turns, None)
+
+
+def _run(
+    graph: Graph,
+    budget: Budget,
+    finish: Callable[[Solver, list[Search], Budget], None],
+    start: Mapping[int, int] | None,
+) -> Outcome:
+    with closing(Solver()) as solver:
+        stages: list[Stage] = [
+            descend,
+            shared(Search.tighten, lambda _: _BOUND_STEPS),
+            shared(Search.branch, lambda _: _BRANCH_STEPS),
+            partial(finish, solver),
+        ]
+        return optimize(graph, budget, stages, start)
+
+
+def _solve_repeatably(solver: Solver, searches: list[Search], _: Budget) -> None:
+    for search in searches:
+        solver.submit(search, _MOST_BRANCHES)
+        _collect(solver, search, None)
+
+
+def _solve_in_turns(solver: Solver, searches: list[Search], _: Budget) -> None:
+    """Anneals here while the solver works. A hard part gives way to the others, and gets twice as long next time."""
+    turns = deque((search, _FIRST_TURN_SECONDS) for search in searches)
+    while turns:
+        search, seconds = turns.popleft()
+        solver.submit(search, None)
+        end = time.monotonic() + seconds
+        while solver.busy and not search.solved:
+            if turns and time.monotonic() > end:
+                turns.append((search, 2 * seconds))
+                break
+            search.anneal(search.core.size + _STEPS_BETWEEN_POLLS)
+            _collect(solver, search, 0)
+
+
+def _collect(solver: Solver, search: Search, patience: float | None) -> None:
+    for progress in solver.receive(patience):
+        search.take(progress.best)
+        search.raise_bound(progress.bound)

@@ -1,0 +1,41 @@
+"""The text of an e-graph file, which may be gzipped."""
+
+import codecs
+import gzip
+import io
+import zlib
+from pathlib import Path
+
+from eqsat.extract.graph import ExtractionError
+
+MOST_UNZIPPED_BYTES = 512 << 20
+_CHUNK = 4 << 20
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def read_text(source: Path | io.BufferedIOBase) -> str:
+    try:
+        data = source.read_bytes() if isinstance(source, Path) else source.read()
+    except OSError as error:
+        raise ExtractionError(f"cannot read it: {error.strerror}") from None
+    if data.startswith(_GZIP_MAGIC):
+        data = _unzipped(data)
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise ExtractionError(f"byte {error.start} is not text: expected JSON, plain or gzipped") from None
+
+
+def _unzipped(data: bytes) -> bytes:
+    unzipped = io.BytesIO()
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            while unzipped.write(file.read(_CHUNK)):
+                if unzipped.tell() > MOST_UNZIPPED_BYTES:
+                    raise ExtractionError(
+                        f"it expands to more than {MOST_UNZIPPED_BYTES >> 20} MiB: if that is intended, unzip it first"
+                    )
+    except (OSError, EOFError, zlib.error) as error:
+        raise ExtractionError(f"the gzip data is damaged or cut short: {error}") from None
+    return unzipped.getvalue()
