@@ -1,0 +1,72 @@
+"""`eqsat prove`."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from eqsat.cli.rules import AsJson, RuleFiles, chosen_rules
+
+if TYPE_CHECKING:
+    from eqsat.rules.prover.verdict import Verdict
+    from eqsat.rules.syntax import Rule
+
+    Findings = Sequence[tuple[Rule | None, list[Verdict]]]  # with no rule for a part of the range analysis
+
+_COLOURS = {"refuted": "red", "unknown": "yellow", "vacuous": "yellow"}
+Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Processes. [default: one a core]")]
+
+
+def prove(files: RuleFiles = None, as_json: AsJson = False, jobs: Jobs = None) -> None:
+    """Prove rules: those of the files, or else the built-in ones and the range analysis."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from eqsat.rules.prover.analyses import obligations
+    from eqsat.rules.prover.batch import prove_all
+
+    rules, analyses = chosen_rules(files), [] if files else list(obligations())
+    proofs, messages = prove_all(rules, analyses, jobs or os.cpu_count() or 1), Console(stderr=True)
+    total, quiet = len(rules) + len(analyses), not messages.is_terminal
+    verdicts = list(track(proofs, "proving", total, console=messages, transient=True, disable=quiet))
+    findings = list(zip_longest(rules, verdicts))
+    (_print_json if as_json else _print_text)(findings)
+    if any(verdict.status != "proved" for each in verdicts for verdict in each):
+        raise typer.Exit(1)
+
+
+def _print_json(findings: Findings) -> None:
+    rows = [
+        asdict(verdict) | {"file": rule and rule.place.file, "line": rule and rule.place.line}
+        for rule, verdicts in findings
+        for verdict in verdicts
+    ]
+    print(json.dumps({"counts": Counter(row["status"] for row in rows), "verdicts": rows}, indent=2))
+
+
+def _print_text(findings: Findings) -> None:
+    from rich.console import Console
+
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    sets: dict[str, list[list[Verdict]]] = {}
+    for rule, verdicts in findings:
+        sets.setdefault(rule.group if rule else "range analysis", []).append(verdicts)
+        failures = [verdict for verdict in verdicts if verdict.status != "proved"]
+        if rule and failures:
+            console.print(f"{rule.place}: {rule.text}", style="bold")
+        for verdict in failures:
+            console.print(f"  {verdict}", style=_COLOURS[verdict.status])
+    for name, members in sets.items():
+        every = [verdict for verdicts in members for verdict in verdicts]
+        counts = Counter(verdict.finding.partition(":")[0] for verdict in every)
+        summary = ", ".join(f"{count} {finding}" for finding, count in sorted(counts.items()))
+        console.print(f"{name}: {summary}", style="green" if all(v.status == "proved" for v in every) else "red")
+    if not sets:
+        console.print("there are no rules to prove")

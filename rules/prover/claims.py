@@ -1,0 +1,88 @@
+"""What has to be shown, as values of the IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from eqsat.ir.types import BOOL, INDEX
+from eqsat.ir.values import TRUE, Value, all_of, apply, const, negation, postorder, rebuild, var
+from eqsat.rules.syntax import Instance
+
+Point = dict[Value, float]  # a number for each variable
+MAX_INDEX_SHIFT = 62
+# How 0 must compare with the last operand for the result to be a real number.
+_REAL_DOMAINS = {"div": "ne", "sqrt": "le", "rsqrt": "lt", "log": "lt", "log2": "lt"}
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Wherever `given` holds, `needs` does too, and `left` is the same value as `right`."""
+
+    left: Value
+    right: Value
+    given: Value = TRUE
+    needs: Value = TRUE
+    over_reals: bool = False
+
+    @cached_property
+    def values(self) -> list[Value]:
+        return postorder([self.left, self.right, self.given, self.needs])
+
+    @cached_property
+    def variables(self) -> list[Value]:
+        return [value for value in self.values if value.op == "var"]
+
+    @cached_property
+    def has_floats(self) -> bool:
+        return any(value.type.is_float for value in self.values)
+
+    def mapped(self, change: Callable[[Value], Value]) -> Claim:
+        """The claim with `change` applied to every value, operands first."""
+        done: dict[Value, Value] = {}
+        left, right, given, needs = (rebuild(v, done, change) for v in (self.left, self.right, self.given, self.needs))
+        return replace(self, left=left, right=right, given=given, needs=needs)
+
+
+def equality(left: Value, right: Value, given: Value, over_reals: bool = False) -> Claim:
+    """That `right` may stand for `left`: it may do away with an error, but not bring one in."""
+    before, after = (_defined(side, over_reals) for side in (left, right))
+    return Claim(left, right, all_of([given, before]), after, over_reals)
+
+
+def rule_claim(instance: Instance) -> Claim:
+    """`lo(x)` and `hi(x)` become variables of which nothing is known but that they bound `x`."""
+    bounds: list[Value] = []
+
+    def name_bound(value: Value) -> Value:
+        if value.op not in ("lo", "hi"):
+            return value
+        bound, (operand,) = var(str(value), value.type), value.args
+        bounds.append(apply("le", bound, operand) if value.op == "lo" else apply("le", operand, bound))
+        return bound
+
+    plain = Claim(instance.left, instance.right, instance.guard).mapped(name_bound)
+    over_reals = instance.rule.mode != "strict" and plain.has_floats
+    return equality(plain.left, plain.right, all_of([*bounds, plain.given]), over_reals)
+
+
+def _defined(root: Value, over_reals: bool) -> Value:
+    """The condition that computing `root` is no error. An arm that is not chosen is not computed."""
+    defined: dict[Value, Value] = {}
+    for value in postorder([root]):
+        parts = [defined[arg] for arg in value.args]
+        if value.op == "select" and parts[1:] != [TRUE, TRUE]:
+            parts[1:] = [apply("select", value.args[0], *parts[1:])]
+        elif value.op in ("and", "or") and value.type is BOOL and parts[1] is not TRUE:
+            parts[1] = apply("or", value.args[0] if value.op == "or" else negation(value.args[0]), parts[1])
+        defined[value] = all_of(dict.fromkeys([*parts, *_domain(value, over_reals)]))
+    return defined[root]
+
+
+def _domain(value: Value, over_reals: bool) -> list[Value]:
+    if value.op in ("shl", "shr") and value.type is INDEX:
+        return [apply("le", const(0), value.args[1]), apply("le", value.args[1], const(MAX_INDEX_SHIFT))]
+    if over_reals and value.op in _REAL_DOMAINS:
+        return [apply(_REAL_DOMAINS[value.op], const(0, value.type), value.args[-1])]
+    return []

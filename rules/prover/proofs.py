@@ -1,0 +1,47 @@
+"""A verdict for each rule at each of its types."""
+
+from dataclasses import replace
+
+from eqsat.ir.values import FALSE, TRUE
+from eqsat.rules.prover.claims import Claim, rule_claim
+from eqsat.rules.prover.methods import attempt, methods
+from eqsat.rules.prover.sampling import confirm, sample
+from eqsat.rules.prover.solver import Solver
+from eqsat.rules.prover.verdict import Counterexample, Status, Verdict
+from eqsat.rules.syntax import Instance, Rule
+
+_SAMPLES = 1024
+
+
+def prove_rule(rule: Rule) -> list[Verdict]:
+    solver = Solver()
+    return [_prove_instance(solver, each) for each in rule.instances] or [Verdict(rule.name, "any type", "vacuous")]
+
+
+def _prove_instance(solver: Solver, instance: Instance) -> Verdict:
+    claim, before = rule_claim(instance), solver.effort
+    status, counterexample = decide(solver, claim)
+    types = ", ".join(dict.fromkeys(type_.name for type_ in instance.typing))
+    over_reals = claim.over_reals and status == "proved"
+    return Verdict(instance.rule.name, types, status, over_reals, counterexample, solver.effort - before)
+
+
+def decide(solver: Solver, claim: Claim) -> tuple[Status, Counterexample | None]:
+    """Sampling goes first, since it refutes most wrong claims at once. It never proves one."""
+    met, counterexample = sample(claim, _SAMPLES)
+    if counterexample:
+        return "refuted", counterexample
+    if not met and _never_holds(solver, claim):
+        return "vacuous", None
+    for method in methods(claim):
+        result = method(solver, claim)
+        if result == "proved":
+            return "proved", None
+        if result != "unknown" and (counterexample := confirm(claim, result)):
+            return "refuted", counterexample
+    return "unknown", None
+
+
+def _never_holds(solver: Solver, claim: Claim) -> bool:
+    absurd = replace(claim, left=TRUE, right=FALSE, needs=TRUE)
+    return attempt(solver, absurd, methods(absurd)) == "proved"

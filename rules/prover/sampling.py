@@ -1,0 +1,169 @@
+"""Counterexamples: finding them by seeded sampling, confirming them with the evaluator, and making them small."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from eqsat.ir.evaluate import Array, compute, dtype, nearest
+from eqsat.ir.text import float_text
+from eqsat.ir.types import BOOL, F64, INDEX, Type
+from eqsat.ir.values import Value, conjuncts, const, make, postorder
+from eqsat.rules.prover import exact
+from eqsat.rules.prover.claims import Claim, Point
+from eqsat.rules.prover.verdict import Counterexample
+
+_CANDIDATES = 8  # failing samples that are tried, smallest first: one may owe its failure to 64-bit overflow
+
+
+class Sample(NamedTuple):
+    met: int  # how many of the points meet the claim's hypothesis
+    counterexample: Counterexample | None
+
+
+@cache
+def edge_values(type_: Type) -> Array:
+    """The values at which operations change their behaviour, and their neighbours."""
+    if type_.is_float:
+        info = ml_dtypes.finfo(dtype(type_))
+        limits = [float(limit) for limit in (info.smallest_subnormal, info.smallest_normal, info.eps, info.max)]
+        numbers = [0.0, 0.1, 0.5, 1.0, 1 + limits[2], 1.5, 2.0, 2.5, 3.0, 128.0, 256.0, *limits, math.inf]
+        numbers += [2.0**bits for bits in (15, 31, 32, 63, 64) if 2.0**bits < limits[3]]
+        return np.array([*numbers, *(-number for number in numbers), math.nan], dtype(type_))
+    centres = {0, 2, type_.bits, *(1 << bits for bits in (7, 8, 15, 16, 31, 32, 63, 64))}
+    near = {sign * centre + step for centre in centres for sign in (1, -1) for step in (-1, 0, 1)}
+    return np.array(sorted(number for number in near if type_.min <= number <= type_.max), dtype(type_))
+
+
+def _draw(random: np.random.Generator, type_: Type, limits: tuple[int, int], count: int) -> Array:
+    """A quarter each of tiny numbers, small ones, edge values and a mixture with numbers of any size."""
+    low, high = limits
+    if type_.is_float:
+        tiny, small = random.integers(-3, 4, count), random.integers(-64, 65, count) / 8
+        edges, anywhere = (
+            edge_values(type_),
+            random.integers(0, 256, count * type_.bits // 8, np.uint8).view(dtype(type_)),
+        )
+    else:
+        centre = min(max(0, low), high)
+        tiny, small, anywhere = (
+            random.integers(max(low, centre - reach // 2), min(high, centre + reach), count, dtype(type_), True)
+            for reach in (5, 40, 1 << 65)
+        )
+        edges = np.array([low, high, *(n for n in edge_values(type_).tolist() if low < n < high)], dtype(type_))
+    kinds = np.array([tiny, small, random.choice(edges, count), anywhere], dtype(type_))
+    quarter = np.arange(count) * 4 // count
+    return np.asarray(kinds[np.where(quarter < 3, quarter, random.integers(0, 8, count).clip(0, 3)), np.arange(count)])
+
+
+def limits(variable: Value, given: Value) -> tuple[int, int]:
+    """The bounds on an integer variable that its type or a conjunct states outright."""
+    low, high = variable.type.min, variable.type.max
+    for part in conjuncts(given):
+        if part.op in ("lt", "le") and variable in part.args and variable.type.is_integer:
+            first, second = part.args
+            low = max(low, first.data + (part.op == "lt")) if first.op == "const" else low
+            high = min(high, second.data - (part.op == "lt")) if second.op == "const" else high
+    return (low, high) if low <= high else (variable.type.min, variable.type.max)
+
+
+def sample(claim: Claim, count: int, seed: int = 0) -> Sample:
+    random = np.random.default_rng(seed)
+    known = {each: _draw(random, each.type, limits(each, claim.given), count) for each in claim.variables}
+    failing = np.flatnonzero(np.broadcast_to(_fails(claim, known), count))
+    met = int(np.broadcast_to(known[claim.given], count).sum())
+    for position in failing[:: max(1, len(failing) // _CANDIDATES)]:
+        if found := confirm(claim, {each: known[each][position].item() for each in claim.variables}):
+            return Sample(met, found)
+    return Sample(met, None)
+
+
+def _fails(claim: Claim, known: dict[Value, Array]) -> Array:
+    left, right, given, needs = (compute(root, known) for root in (claim.left, claim.right, claim.given, claim.needs))
+    with np.errstate(all="ignore"):
+        same = left == right
+        if claim.over_reals:
+            return np.asarray(given & ~(needs & same) & _fails_beyond_rounding(claim, known))
+        if claim.left.type.is_float:
+            same = same & (np.signbit(left) == np.signbit(right)) | np.isnan(left) & np.isnan(right)
+    return np.asarray(given & ~(needs & same))
+
+
+def _fails_beyond_rounding(claim: Claim, known: dict[Value, Array]) -> Array:
+    """Where the claim fails in `f64` too, on numbers so tame that rounding cannot be the cause."""
+    wide = claim.mapped(lambda v: make(v.op, F64, v.args, v.data) if v.type.is_float else v)
+    if any(value.op == "bitcast" for value in claim.values):
+        return np.asarray(False)
+    points = {new: known[old].astype(dtype(new.type)) for old, new in zip(claim.variables, wide.variables)}
+    left, right, given = (compute(root, points) for root in (wide.left, wide.right, wide.given))
+    fails = given & ~np.isclose(left, right, rtol=1e-9, atol=1e-9)
+    for value in postorder([wide.left, *wide.variables]):
+        if value.type.is_float:
+            size = np.abs(points[value])
+            fails = fails & ((size == 0) | (size > 1e-3) & (size < 1e3))
+    for variable in wide.variables:  # multiples of a power of two add and multiply exactly
+        fails = fails & (points[variable] % (1 / 256) == 0)
+    return np.asarray(fails)
+
+
+def confirm(claim: Claim, point: Point) -> Counterexample | None:
+    """A counterexample at or below `point`, if the claim does fail there."""
+    point = {each: nearest(number, each.type) if each.type.is_float else number for each, number in point.items()}
+    sides = _sides(claim, point)
+    if sides is None:
+        return None
+    shrinking = True
+    while shrinking:
+        shrinking = False
+        for variable in claim.variables:
+            for simpler in _simpler(point[variable], variable.type):
+                if found := _sides(claim, point | {variable: simpler}):
+                    point[variable], sides, shrinking = simpler, found, True
+                    break
+    return Counterexample({each.data: _text(point[each], each.type) for each in claim.variables}, *sides)
+
+
+def _simpler(number: float, type_: Type) -> Iterator[float]:
+    ranked = (0.0, 1.0, -1.0, 2.0, 3.0, 0.5) if type_.is_float else (0, 1, -1, 2, -2, 3)
+    for candidate in ranked:
+        if str(candidate) == str(number):
+            return
+        if type_.is_float or type_.min <= candidate <= type_.max:
+            yield candidate
+    if isinstance(number, int):
+        yield from (half for half in [number // 2 + (number < 0)] if abs(half) > 3)
+
+
+def _sides(claim: Claim, point: Point) -> tuple[str, str] | None:
+    """The two sides as text, if the claim fails at the point. The evaluator judges wherever 64 bits are enough."""
+    numbers: dict[Value, exact.Number] = dict(point)
+    for value in claim.values:
+        if value.op == "const":
+            numbers[value] = value.data
+        elif value.args and not any(each.type.is_float for each in (value, *value.args)):
+            numbers[value] = exact.operate(value.op, value.type, [numbers[arg] for arg in value.args])
+        elif value.args:
+            if not all(_fits(arg, numbers[arg]) for arg in value.args):
+                return None
+            numbers[value] = compute(value, {a: np.asarray(numbers[a], dtype(a.type)) for a in value.args}).item()
+    left, right = (_text(numbers[side], side.type) for side in (claim.left, claim.right))
+    if not numbers[claim.given]:
+        return None
+    if not numbers[claim.needs]:
+        return left, "not a real number" if claim.over_reals else "an error: an index shifted by less than 0 or over 62"
+    if not all(_fits(value, number) for value, number in numbers.items()):
+        exactly = left != right and not claim.over_reals
+        return (left, f"{right} (an index is exact, even beyond 64 bits)") if exactly else None
+    known = {each: np.asarray(number, dtype(each.type)) for each, number in point.items()}
+    return (left, right) if left != right and _fails(claim, known) else None
+
+
+def _fits(value: Value, number: float) -> bool:
+    return value.type is not INDEX or INDEX.min <= number <= INDEX.max
+
+
+def _text(number: float, type_: Type) -> str:
+    return float_text(const(number, type_)) if type_.is_float else str(bool(number) if type_ is BOOL else int(number))
