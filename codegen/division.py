@@ -74,8 +74,7 @@ def _by_parameter(dividend: Value, most: int, divisor: Integer) -> Value:
     """After Granlund and Montgomery. The launcher makes the calls that take only the divisor."""
     work = dividend.type
     if work is U32 and most <= I32.max:
-        wide = binary("*", cast(dividend, U64), cast(helper("reciprocal", U32, divisor.code), U64))
-        return cast(binary(">>", wide, helper("shift", U32, divisor.code)), U32)
+        return helper("mulshift", U32, dividend, *(helper(stem, U32, divisor.code) for stem in ("reciprocal", "shift")))
     scale = helper("scale", U32, divisor.code, of=(U64,))
     high = helper("mulhi", work, dividend, helper("magic", work, divisor.code))
     return cast(binary(">>", binary("+", cast(high, U64), cast(dividend, U64)), scale), work)

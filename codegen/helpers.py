@@ -57,6 +57,17 @@ _HELPERS = {
         return (a >> 32) * (b >> 32) + (middle >> 32) + (((a & low) * (b >> 32) + (middle & low)) >> 32);
         #endif""",
     ),
+    "mulshift": (
+        "$T @($T a, $T b, $T shift)",
+        """
+        #ifdef __CUDA_ARCH__
+        uint64_t product;  // nvcc, left to itself, may multiply all 64 bits
+        asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+        #else
+        const uint64_t product = (uint64_t)a * b;
+        #endif
+        return (uint32_t)(product >> shift);""",
+    ),
     "scale": (
         "uint32_t @(uint64_t d)",
         """

@@ -1,10 +1,10 @@
-"""Decides which `grid` and `threads` loops become the dimensions of a CUDA launch. The others stay loops."""
+"""What a launch must check, and which `grid` and `threads` loops become its dimensions. The others stay loops."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from eqsat.ir.kernel import Block, Effect, For, If, Kernel, declared, read, walk, written
+from eqsat.ir.kernel import Assume, Block, Effect, For, If, Kernel, declared, read, walk, written
 from eqsat.ir.oracle import Oracle
-from eqsat.ir.values import ZERO, variables
+from eqsat.ir.values import ZERO, conjuncts, variables
 
 MAX_BLOCKS = {"x": (1 << 31) - 1, "y": 65535, "z": 65535}
 _MAX_THREADS = 1024
@@ -21,6 +21,13 @@ class Dimension:
     @property
     def register(self) -> str:
         return f"{'blockIdx' if self.loop.kind == 'grid' else 'threadIdx'}.{self.letter}"
+
+
+def requirements(kernel: Kernel) -> list[Assume]:
+    """What the kernel assumes of its parameters alone, which a caller can check. Each has one conjunct."""
+    assumptions = [effect for effect in kernel.body if isinstance(effect, Assume)]
+    parts = [replace(each, condition=part) for each in assumptions for part in conjuncts(each.condition)]
+    return [part for part in parts if set(kernel.scalars).issuperset(variables(part.condition))]
 
 
 def parallel_loops(kernel: Kernel) -> list[For]:

@@ -14,6 +14,7 @@ from eqsat.codegen.loads import share_loads
 from eqsat.ir.kernel import Assume, Block, Effect, For, If, Kernel, Load, While, operands
 from eqsat.ir.oracle import Oracle
 from eqsat.ir.prune import prune
+from eqsat.ir.rename import rename_apart
 from eqsat.ir.values import TRUE, Value, postorder
 
 
@@ -33,7 +34,7 @@ class GatedLoad(Load):
 
 def linearize(kernel: Kernel, oracle: Oracle) -> Kernel:
     """The kernel with a `Let` for each value but those that only assumptions use. `oracle` knows nothing yet."""
-    kernel = share_loads(prune(kernel), oracle)
+    kernel = share_loads(prune(rename_apart(kernel)), oracle)
     placer, top = _Placer(), _Scope(None)
     placer.survey(kernel.body, top)
     placer.choose_homes()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import count
 
 from eqsat.codegen.knowledge import is_shallow
 from eqsat.ir.kernel import (
@@ -25,15 +24,15 @@ from eqsat.ir.kernel import (
     written,
 )
 from eqsat.ir.oracle import Oracle
-from eqsat.ir.values import TRUE, Value, negation, postorder, rebuild, var
+from eqsat.ir.values import TRUE, Value, negation, postorder, rebuild
 
 
 def share_loads(kernel: Kernel, oracle: Oracle) -> Kernel:
-    """In the result each variable has one definition, even if a pass has copied the block that defines it."""
+    """Each variable must have one definition. A load stays below its guard, and in a loop that may not run."""
     sharing = _Sharing(oracle)
     body = sharing.nested(kernel.body, kernel.facts)
     labels = {sharing.rewrite(value): name for value, name in kernel.labels.items()}
-    return replace(kernel, body=body, labels=labels | sharing.copied_labels(kernel))
+    return replace(kernel, body=body, labels=labels)
 
 
 @dataclass
@@ -52,29 +51,11 @@ class _Sharing:
     def __init__(self, oracle: Oracle) -> None:
         self.scopes = [_Scope(oracle)]
         self.versions: Counter[Buffer] = Counter()  # goes up wherever a buffer may change
-        self.renamed: dict[Value, Value] = {}
         self.rewritten: dict[Value, Value] = {}
-        self.retired: list[dict[Value, Value]] = []  # `rewritten`, from before each time that a variable was reused
         self.levels: dict[Value, int] = {}  # the outermost scope in which a value can be computed
-        self.numbers = count(1)
 
     def rewrite(self, value: Value) -> Value:
         return rebuild(value, self.rewritten)
-
-    def copied_labels(self, kernel: Kernel) -> dict[Value, str]:
-        return {new: kernel.labels[old] for each in self.retired for old, new in each.items() if old in kernel.labels}
-
-    def rename(self, variable: Value, new: Value) -> None:
-        if variable in self.renamed:
-            self.retired.append(self.rewritten)
-            self.rewritten = dict(self.renamed)
-        self.renamed[variable] = self.rewritten[variable] = new
-
-    def define(self, variable: Value, level: int) -> Value:
-        new = var(f"{variable.data}.{next(self.numbers)}", variable.type) if variable in self.renamed else variable
-        self.rename(variable, new)
-        self.levels[new] = level
-        return new
 
     def level(self, values: tuple[Value, ...]) -> int:
         for value in postorder(values, self.levels):
@@ -114,7 +95,7 @@ class _Sharing:
     def loop(self, loop: For) -> For:
         changes = written(loop.body) | declared(loop.body)
         self.versions.update(changes)
-        loop = replace(loop, variable=self.define(loop.variable, len(self.scopes)))
+        self.levels[loop.variable] = len(self.scopes)
         runs = is_shallow(loop.runs) and self.scopes[-1].oracle.holds(loop.runs)
         return replace(loop, body=self.nested(loop.body, loop.facts, changes if runs else None))
 
@@ -131,10 +112,10 @@ class _Sharing:
         key = load.buffer, self.versions[load.buffer], operands(load)
         for scope in self.scopes:
             if key in scope.loaded:
-                self.rename(load.result, scope.loaded[key])
+                self.rewritten[load.result] = scope.loaded[key]
                 return
         level, outermost = len(self.scopes) - 1, self.level(operands(load))
         while level > outermost and (changes := self.scopes[level].changes) is not None and load.buffer not in changes:
             level -= 1
-        result = self.scopes[level].loaded[key] = self.define(load.result, level)
-        self.scopes[level].effects.append(replace(load, result=result))
+        self.scopes[level].loaded[key], self.levels[load.result] = load.result, level
+        self.scopes[level].effects.append(load)

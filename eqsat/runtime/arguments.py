@@ -1,0 +1,106 @@
+"""Checks a kernel's arguments, and infers the sizes that were left out."""
+
+import numbers
+from bisect import bisect_left
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from eqsat.codegen.launch import requirements
+from eqsat.ir.evaluate import dtype, evaluate
+from eqsat.ir.kernel import MAX_ELEMENTS, Buffer, Kernel, written
+from eqsat.ir.source import InputError
+from eqsat.ir.types import BOOL, INDEX
+from eqsat.ir.values import Value, variables
+
+Number = int | float
+
+
+def sizes(kernel: Kernel) -> list[str]:
+    """The parameters that may be left out."""
+    used = set(variables(*(extent for buffer in kernel.buffers for extent in buffer.shape)))
+    return [scalar.data for scalar in kernel.scalars if scalar in used and scalar.type is INDEX]
+
+
+def number(scalar: Value, given: Any) -> Number:
+    """The argument as a Python number, which is in range for an integer type."""
+    type_ = scalar.type
+    if type_.is_float:
+        if isinstance(given, numbers.Real) or (getattr(given, "dtype", None) == dtype(type_) and np.ndim(given) == 0):
+            return float(given)
+    elif isinstance(given, numbers.Integral | np.bool_):
+        if not type_.min <= int(given) <= type_.max:
+            raise InputError(f"{scalar.data} is {given}, which does not fit {type_}")
+        return int(given)
+    wanted = "a number" if type_.is_float else "a bool" if type_ is BOOL else "an integer"
+    raise InputError(f"{scalar.data} must be {wanted}, not {type(given).__name__}")
+
+
+def shape(buffer: Buffer, scalars: Mapping[str, Number]) -> tuple[int, ...]:
+    return tuple(int(evaluate(extent, scalars)) for extent in buffer.shape)
+
+
+def check_assumptions(kernel: Kernel, scalars: Mapping[str, Number]) -> None:
+    """Those at the top level that depend on parameters alone."""
+    for assumption in requirements(kernel):
+        if not evaluate(assumption.condition, scalars):
+            values = ", ".join(f"{leaf.data} = {scalars[leaf.data]}" for leaf in variables(assumption.condition))
+            raise InputError(f"the assumption {assumption.condition} does not hold for {values}", assumption.place)
+
+
+def check_arguments(kernel: Kernel, args: Mapping[str, Any]) -> dict[str, Number]:
+    """Checks all but overlap, given an argument for every parameter that is not a size. Returns all the scalars."""
+    outputs = written(kernel.body)
+    for buffer in kernel.buffers:
+        _check_array(buffer, args[buffer.name], buffer in outputs)
+    scalars = {scalar.data: number(scalar, args[scalar.data]) for scalar in kernel.scalars if scalar.data in args}
+    _infer(kernel, args, scalars)
+    for buffer in kernel.buffers:
+        if (wanted := shape(buffer, scalars)) != args[buffer.name].shape:
+            declared = ", ".join(map(repr, buffer.shape))
+            raise InputError(f"{buffer.name} has shape {args[buffer.name].shape}, but [{declared}] is {wanted}")
+    check_assumptions(kernel, scalars)
+    return scalars
+
+
+def _check_array(buffer: Buffer, array: Any, is_output: bool) -> None:
+    name = buffer.name
+    if not isinstance(array, np.ndarray):
+        raise InputError(f"{name} must be a NumPy array, not {type(array).__name__}")
+    if array.dtype != dtype(buffer.type):
+        raise InputError(f"{name} must have dtype {dtype(buffer.type)}, not {array.dtype}")
+    if array.ndim != len(buffer.shape):
+        raise InputError(f"{name} must have {len(buffer.shape)} dimension(s), not {array.ndim}")
+    if not (array.flags.c_contiguous and array.flags.aligned):
+        raise InputError(f"{name} must be C-contiguous and aligned: pass {name}.copy()")
+    if is_output and not array.flags.writeable:
+        raise InputError(f"{name} is read-only, but the kernel writes to it")
+
+
+def _infer(kernel: Kernel, args: Mapping[str, Any], scalars: dict[str, Number]) -> None:
+    equations = [pair for buffer in kernel.buffers for pair in zip(buffer.shape, args[buffer.name].shape)]
+    equations.sort(key=lambda pair: pair[0].op != "var")
+    while missing := [scalar.data for scalar in kernel.scalars if scalar.data not in scalars]:
+        for extent, length in equations:
+            unknown = [leaf.data for leaf in variables(extent) if leaf.data not in scalars]
+            if len(unknown) == 1 and (solution := _solve(extent, length, unknown[0], scalars)) is not None:
+                scalars[unknown[0]] = solution
+                break
+        else:
+            raise InputError(f"the shapes do not determine {', '.join(missing)}: pass {missing[0]}=...")
+
+
+def _solve(extent: Value, length: int, name: str, scalars: Mapping[str, Number]) -> int | None:
+    """The one size that gives an extent this length, if the extent grows with it."""
+
+    def at(size: int) -> int:
+        return int(evaluate(extent, {**scalars, name: size}))
+
+    if extent.op == "var":
+        return length
+    limit = 1
+    while limit < MAX_ELEMENTS and at(limit) <= length:
+        limit *= 2
+    size = bisect_left(range(limit), length, key=at)
+    return size if at(size) == length != at(size + 1) else None

@@ -1,0 +1,59 @@
+"""C text to a loaded library, by way of the user's C compiler."""
+
+import ctypes
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from functools import cache, partial
+from pathlib import Path
+
+from eqsat.ir.source import InputError
+from eqsat.runtime.cache import cached
+
+_FLAGS = ("-O3", "-fno-math-errno", "-shared", "-fPIC")
+_TUNINGS = (("-march=native",), ("-mcpu=native",), ())  # the first that the compiler takes
+
+
+def load_library(source: str, *, parallel: bool = True) -> ctypes.CDLL:
+    """Built by `CC`, or else `cc`, for this processor. With `parallel`, it uses OpenMP if the compiler has that."""
+    command = compiler()
+    threadings = [("-fopenmp",), ()] if parallel and "_OPENMP" in source else [()]
+    attempts = [[*command, *_FLAGS, *tuning, *threading] for tuning in _TUNINGS for threading in threadings]
+    program = Path(command[0]).stat()
+    key = [source, repr(attempts), f"{program.st_size} {program.st_mtime_ns}", _processor()]
+    library = ctypes.CDLL(str(cached(key, ".so", partial(_build, source, attempts))))
+    if hasattr(os, "register_at_fork") and hasattr(library, "omp_set_num_threads"):
+        # A forked child has none of OpenMP's threads, and would wait for them for ever.
+        os.register_at_fork(after_in_child=partial(library.omp_set_num_threads, 1))
+    return library
+
+
+def compiler() -> list[str]:
+    """The command that runs the C compiler."""
+    chosen = shlex.split(os.environ.get("CC", ""))
+    for name in chosen[:1] or ("cc", "gcc", "clang"):
+        if path := shutil.which(name):
+            return [path, *chosen[1:]]
+    cause = f"CC names {chosen[0]}, which was not found" if chosen else "running a kernel needs a C compiler"
+    raise InputError(f"{cause}: install gcc or clang (`apt install gcc`, `xcode-select --install`), or set CC to one")
+
+
+def _build(source: str, attempts: list[list[str]], output: Path) -> None:
+    for attempt in attempts:
+        command = [*attempt, "-x", "c", "-", "-o", str(output), "-lm"]
+        done = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", errors="replace")
+        if done.returncode == 0 and output.exists():
+            return
+    raise InputError(f"{attempts[0][0]} could not compile the kernel:\n{done.stderr.strip()}")
+
+
+@cache
+def _processor() -> str:
+    """What `-march=native` depends on: a home folder may be shared between machines."""
+    try:
+        with open("/proc/cpuinfo") as lines:
+            return next(line for line in lines if line.startswith(("flags", "Features")))
+    except (OSError, StopIteration):
+        return f"{platform.node()} {platform.machine()}"
