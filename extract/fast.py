@@ -8,11 +8,10 @@ from eqsat.extract.graph import Graph
 from eqsat.extract.optimize import Outcome, descend, optimize, shared
 from eqsat.extract.search import Search
 
-# Reductions and the first local search always run. The later stages share what those leave of these steps.
-_STEPS = 500_000
-_STEPS_PER_NODE = 50
-# Each stage ends by itself on all but contrived graphs. This limit keeps the time linear on those too.
-_MOST_STEPS_PER_NODE = 40
+# Reductions and the first local search come first. The later stages share what those leave of these steps.
+_STEPS, _STEPS_PER_NODE = 400_000, 50
+# The hard limit is the larger of these. It keeps the time linear however large or contrived the graph is.
+_MOST_STEPS, _MOST_STEPS_PER_NODE = 600_000, 16
 
 
 def extract_fast(graph: Graph, start: Mapping[int, int] | None = None) -> dict[int, int]:
@@ -32,4 +31,5 @@ def run_fast(
         shared(Search.branch, lambda budget: (steps - budget.spent) / 3),
         shared(Search.anneal, lambda budget: steps - budget.spent),
     ]
-    return optimize(graph, Budget(_MOST_STEPS_PER_NODE * len(graph.nodes) + _STEPS, deadline), stages, start)
+    budget = Budget(max(_MOST_STEPS, _MOST_STEPS_PER_NODE * len(graph.nodes)), deadline)
+    return optimize(graph, budget, stages, start)

@@ -25,7 +25,6 @@ class Selection:
         self._references = dict.fromkeys(problem.members, 0)
         # A class lies above the children of its node, so a search for a cycle need not look below it.
         self._level = {eclass: index * _LEVEL_SPACING for index, eclass in enumerate(choice)}
-        self._noise = 1e-12 * max(map(abs, problem.cost))  # rounding must not pass for a saving
         owner, members = problem.eclass, problem.members
         self._flexible = [eclass for eclass in choice if len(members[eclass]) > 1]
         self._shared = [
@@ -34,16 +33,10 @@ class Selection:
             if users and owner[users[0]] != owner[users[-1]] and problem.cost[members[eclass].start] >= 0
         ]
         self._hold(problem.roots)
-
-    def descend(self) -> None:
-        """Makes moves that lower the cost until there is none."""
-        before = math.inf
-        while self.cost < before - self._noise:
-            before = self.cost
-            self.sweep()
+        self._noise = 1e-14 * abs(self.cost)  # rounding must not pass for a saving
 
     def sweep(self, temperature: float = 0, random: Random | None = None) -> None:
-        """Tries each move once. With a temperature, one that raises the cost may be made too (Metropolis)."""
+        """Tries each move once. With a temperature, a move may raise it (Metropolis)."""
         references, tolerance = self._references, -self._noise
         for classes, move in (self._flexible, self._swap), (self._shared, self._toggle):
             for eclass in classes:
@@ -67,6 +60,7 @@ class Selection:
         if self.cost >= before + tolerance:
             for node in reversed(replaced):
                 self._switch(node)
+            self.cost = before
 
     def _evict(self, victim: int) -> list[int]:
         problem, references = self.problem, self._references
@@ -177,4 +171,4 @@ class Selection:
 
     def _charge(self) -> None:
         steps, self._steps = self._steps, 0
-        self.budget.spend(steps // 4)
+        self.budget.spend(steps // 3)

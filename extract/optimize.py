@@ -40,8 +40,8 @@ def optimize(graph: Graph, budget: Budget, stages: Iterable[Stage], start: Mappi
     try:
         core = reduced(problem, budget)
         assert core, "the roots have finite terms"
-        parts = sorted(independent_parts(core), key=lambda part: part.size)
-        settled, searches = Solution(core.paid, core.settled), [Search(part, budget) for part in parts]
+        rest, parts = independent_parts(core)
+        settled, searches = rest, [Search(part, budget) for part in parts]
         for stage in stages:
             if unsolved := [search for search in searches if not search.solved]:
                 stage(unsolved, budget)

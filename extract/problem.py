@@ -110,14 +110,18 @@ class Problem:
         return cheapest_trees(self, self.cost)
 
     @cached_property
-    def groups(self) -> list[list[int]]:
-        """The strongly connected sets of classes, children first."""
+    def below(self) -> dict[int, frozenset[int]]:
+        """The children of all the nodes of each class."""
         children, none = self.children, frozenset[int]()
-        below = {
+        return {
             eclass: children[nodes.start] if len(nodes) == 1 else none.union(*children[nodes.start : nodes.stop])
             for eclass, nodes in self.members.items()
         }
-        return list(strongly_connected(below))
+
+    @cached_property
+    def groups(self) -> list[list[int]]:
+        """The strongly connected sets of classes, children first."""
+        return list(strongly_connected(self.below))
 
     @cached_property
     def has_cycles(self) -> bool:

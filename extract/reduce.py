@@ -4,11 +4,13 @@ A negative cost (a reward) makes it worth having a class, so a rewrite that assu
 to a problem that has one.
 """
 
-from collections.abc import Iterable, Iterator
+import copy
+from functools import reduce
+from operator import or_
 from typing import TypeAlias
 
 from eqsat.extract.budget import Budget
-from eqsat.extract.problem import Option, Problem
+from eqsat.extract.problem import Option, Problem, Solution
 
 # Sets of classes are kept as bits of an integer, which takes quadratic space.
 _MOST_CLASSES_FOR_BITS = 25_000
@@ -29,26 +31,30 @@ def reduced(problem: Problem, budget: Budget) -> Problem | None:
         if any(root not in trees for root in problem.roots):
             return None
         problem = _folded(_without_hopeless_nodes(problem), list(trees), budget)
-        if problem.size >= before * _WORTH_ANOTHER_ROUND:
+        if problem.size >= before * _WORTH_ANOTHER_ROUND or budget.spent > budget.steps / 2:
             break
     return problem
 
 
-def independent_parts(problem: Problem) -> Iterator[Problem]:
-    """Problems with no class in common, whose costs add up to that of `problem` less what it has paid."""
-    options = {eclass: problem.options[nodes.start : nodes.stop] for eclass, nodes in problem.members.items()}
-    roots, seen = set(problem.roots), set()
+def independent_parts(problem: Problem) -> tuple[Solution, list[Problem]]:
+    """What is settled, and problems with no class in common, smallest first. Their costs add up to the whole."""
+    owner, seen, parts = problem.eclass, set[int](), []
     for root in problem.roots:
         if root in seen:
             continue
         seen.add(root)
         part = [root]
         for eclass in part:
-            neighbours = {problem.eclass[user] for user in problem.users[eclass]}
-            fresh = neighbours.union(*[children for _, children, _ in options[eclass]]) - seen
+            fresh = problem.below[eclass].union([owner[user] for user in problem.users[eclass]]) - seen
             seen |= fresh
             part += fresh
-        yield Problem(options, [eclass for eclass in part if eclass in roots])
+        if len(part) == len(problem.members):
+            parts.append(whole := copy.copy(problem))  # keeps its indexes
+            whole.paid, whole.settled = 0, ()
+            break
+        options = {eclass: [problem.options[node] for node in problem.members[eclass]] for eclass in part}
+        parts.append(Problem(options, [eclass for eclass in part if eclass in problem.root_set]))
+    return Solution(problem.paid, problem.settled), sorted(parts, key=lambda part: part.size)
 
 
 def _without_hopeless_nodes(problem: Problem) -> Problem:
@@ -184,8 +190,7 @@ def _unavoidable(
             for eclass in group:
                 own = bit[eclass]
                 circular.update([n for n in members[eclass] for child in children[n] if within[child] & own])
-    everywhere, _ = _union_and_overlap(problem.roots, within)
-    return everywhere, circular
+    return reduce(or_, [within[root] for root in problem.roots]), circular
 
 
 def _shareable(problem: Problem, bit: dict[int, int]) -> int:
@@ -196,20 +201,15 @@ def _shareable(problem: Problem, bit: dict[int, int]) -> int:
         below = 0
         for eclass in group:
             below |= bit[eclass]
-            for node in problem.members[eclass]:
-                union, overlap = _union_and_overlap(problem.children[node], reach)
-                below |= union
-                shareable |= overlap
+            for child in problem.below[eclass]:
+                below |= reach[child]
         for eclass in group:
             reach[eclass] = below
         if len(group) > 1:
             shareable |= below
-    return shareable | _union_and_overlap(problem.roots, reach)[1]
-
-
-def _union_and_overlap(classes: Iterable[int], sets: dict[int, int]) -> tuple[int, int]:
-    union = overlap = 0
-    for eclass in classes:
-        overlap |= union & sets[eclass]
-        union |= sets[eclass]
-    return union, overlap
+    for siblings in {problem.root_set, *problem.children}:
+        earlier = 0
+        for eclass in siblings:
+            shareable |= earlier & reach[eclass]
+            earlier |= reach[eclass]
+    return shareable

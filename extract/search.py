@@ -34,7 +34,9 @@ class Search:
         self.guess = problem.trees[0]  # the best choice known for `core`
         self.best = best or problem.solution(self.guess)
         self.bound = problem.paid + problem.most_reward
-        self.unit = _common_unit([*problem.cost, problem.paid, self.best.cost])
+        self.unit = _common_unit(
+            {*problem.cost, problem.paid, self.best.cost}, max(abs(self.bound), abs(self.best.cost))
+        )
         self._order = count()
         self._cases: list[tuple[float, int, _Case]] = []
         self._annealing = self._sweeps()
@@ -42,7 +44,7 @@ class Search:
     @property
     def ceiling(self) -> float:
         """A solution that is cheaper than `best` costs less than this."""
-        return self.best.cost - (0.99 * self.unit or RELATIVE_TOLERANCE * abs(self.best.cost))
+        return self.best.cost - (self.unit / 2 or RELATIVE_TOLERANCE * abs(self.best.cost))
 
     @property
     def solved(self) -> bool:
@@ -133,26 +135,33 @@ class Search:
         return reduced(problem.restricted(nodes, more_roots), self.budget)
 
     def _descend(self, problem: Problem, choice: Choice) -> Choice:
-        selection = Selection(problem, choice, self.budget)
-        try:
-            selection.descend()
-        finally:
-            self._offer(problem, selection.choice)
-        return selection.choice
+        """Sweeps until that saves nothing, each time with the unused classes rebuilt around the used ones."""
+        cost = problem.solution(choice).cost
+        while True:
+            before, selection = cost, Selection(problem, choice, self.budget)
+            try:
+                selection.sweep()
+            finally:
+                cost = self._offer(problem, selection.choice)
+            if cost >= before - RELATIVE_TOLERANCE * abs(before):
+                return selection.choice
+            choice = self._refreshed(problem, selection.choice)
 
     def _refreshed(self, problem: Problem, choice: Choice) -> Choice:
         """`choice`, with each class that it does not use built as cheaply as can be on those that it does."""
-        self.budget.spend(problem.size)
-        cost = [max(cost, 0) * self.random.uniform(1, 1.2) for cost in problem.cost]
+        self.budget.spend(problem.size // 2)
+        noise = self.random.random
+        cost = [cost * (1 + noise() / 5) if cost > 0 else 0 for cost in problem.cost]
         for eclass, chosen in problem.used(choice).items():
             for node in problem.members[eclass]:
                 cost[node] = 0 if node == chosen else math.inf
         return cheapest_trees(problem, cost)[0]
 
-    def _offer(self, problem: Problem, choice: Choice) -> None:
+    def _offer(self, problem: Problem, choice: Choice) -> float:
         self.take(solution := problem.solution(choice))
         if problem is self.core and solution.cost <= problem.solution(self.guess).cost:
             self.guess = dict(choice)
+        return solution.cost
 
 
 def _least_slack(problem: Problem, bound: Bound) -> Choice:
@@ -181,8 +190,8 @@ def _typical(costs: Iterable[float]) -> float:
     return sizes[len(sizes) // 2] if sizes else 1
 
 
-def _common_unit(costs: Sequence[float]) -> int:
+def _common_unit(costs: set[float], largest_sum: float) -> int:
     """A number of which every solution's cost is a multiple, or 0 if there is none that floats can count exactly."""
-    if sum(map(abs, costs)) > 1e13 or any(cost % 1 for cost in set(costs)):
+    if largest_sum > 1 << 50 or any(cost % 1 for cost in costs):
         return 0
-    return math.gcd(*map(int, set(costs)))
+    return math.gcd(*map(int, costs))

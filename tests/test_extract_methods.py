@@ -195,6 +195,14 @@ def test_a_product_is_dropped_when_all_of_its_users_can_fuse_it():
     assert product not in extract_fast(Graph(nodes, sums), unfused)
 
 
+def test_a_prohibitive_cost_elsewhere_does_not_hide_a_small_saving():
+    nodes = [Node(0, 3, ()), Node(1, 2, ()), Node(2, 2, ()), Node(1, 0, (0,)), Node(2, 0, (0,)), Node(1, 1 << 60, (2,))]
+    problem = Problem.of(Graph(nodes, [1, 2]))
+    selection = Selection(problem, problem.trees[0], Budget())
+    selection.sweep()
+    assert selection.cost == 3
+
+
 def test_a_class_is_added_when_enough_users_can_share_it():
     shared, *users = range(6)
     nodes = [
