@@ -6,6 +6,8 @@ import typer
 
 from eqsat.cli.extract import extract
 from eqsat.cli.opt import opt
+from eqsat.cli.prove import prove
+from eqsat.cli.rules import rules
 from eqsat.cli.simplify import simplify
 from eqsat.ir.source import InputError
 
@@ -19,6 +21,8 @@ app = typer.Typer(
 app.command()(opt)
 app.command(context_settings={"ignore_unknown_options": True})(simplify)  # an expression may start with a minus
 app.command()(extract)
+app.command()(prove)
+app.command()(rules)
 
 
 def main() -> None:

@@ -166,7 +166,7 @@ class Classes:
             return term
         coefficients = dict(term.parts)
         best, most = term, 0
-        for times, zero in cancellations(term, relations):
+        for times, zero in cancellations(term.parts, relations):
             if isinstance(times, int):
                 gone = [atom.weight for atom, factor in zero.parts if coefficients.get(atom) == factor * times]
                 if len(gone) < 2:  # trading one atom for another would blur the digits that the rules look for
@@ -179,9 +179,9 @@ class Classes:
         return best
 
 
-def cancellations(term: Term, relations: Relations) -> Iterator[tuple[int | Term, Term]]:
-    """Multiples of zero sums, each of which takes an atom out of the term when subtracted."""
-    for atom, factor in term.parts:
+def cancellations(parts: Iterable[tuple[Term, int]], relations: Relations) -> Iterator[tuple[int | Term, Term]]:
+    """Multiples of zero sums, each of which takes an atom out of these parts when subtracted."""
+    for atom, factor in parts:
         for its_factor, zero in relations.get(atom, ()):
             if factor % its_factor == 0:
                 yield factor // its_factor, zero
@@ -189,5 +189,5 @@ def cancellations(term: Term, relations: Relations) -> Iterator[tuple[int | Term
             for position, pivot in enumerate(atom.args):
                 for its_factor, zero in relations.get(pivot, ()) if pivot.args else ():
                     if factor % its_factor == 0:
-                        others = term.table.product(INDEX, atom.args[:position] + atom.args[position + 1 :])
+                        others = atom.table.product(INDEX, atom.args[:position] + atom.args[position + 1 :])
                         yield others * (factor // its_factor), zero

@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 from eqsat.ir.ops import OPS, commutes
@@ -18,13 +18,16 @@ from eqsat.ir.values import Value, conjuncts, make, postorder, rebuild
 from eqsat.rules.syntax import Instance, matches_constants
 
 FAR = 1 << 61  # a bound of this size stands for any beyond it
-_MOST_ORDERS = 64  # of the operands in one pattern
+_MOST_WAYS = 64  # to match one rule
 
 _FLOOR_REMAINDER = "(% (+ (% {0} {1}) {1}) {1})"
 # Overflow and division by zero fail the query, so these are exact wherever they give a result.
 _ARITHMETIC = {"add": "(+ {0} {1})", "sub": "(- {0} {1})", "mul": "(* {0} {1})", "neg": "(- 0 {0})"}
 _ARITHMETIC |= {"min": "(min {0} {1})", "max": "(max {0} {1})", "and": "(& {0} {1})", "or": "(| {0} {1})"}
 _ARITHMETIC |= {"mod": _FLOOR_REMAINDER, "floordiv": f"(/ (- {{0}} {_FLOOR_REMAINDER}) {{1}})"}
+# Most `index` nodes have a constant operand. Holding it in the node saves joins, and keeps the rules for run-time
+# divisors out of most plans. `scaled` is `a * K + b`. In these signatures `e` is a class and `i` a number.
+_COMPACT = {"const": "i", "floordiv_by": "ei", "mod_by": "ei", "scaled": "eie"}
 _TESTS = {"lt": "<", "le": "<=", "eq": "=", "ne": "!="}
 
 
@@ -39,8 +42,8 @@ class Head(NamedTuple):
         return f"{self.op}_{self.operand}_{self.result}"
 
     @property
-    def arity(self) -> int:
-        return OPS[self.op].arity
+    def signature(self) -> str:
+        return _COMPACT.get(self.op) or "e" * OPS[self.op].arity
 
 
 def head_of(value: Value) -> Head:
@@ -67,10 +70,9 @@ class Encoded:
     undecided: tuple[Value, ...]  # the conditions that the query does not check
     names: tuple[Value, ...]  # each is logged as the number of a term in its class
     constants: tuple[Value, ...]  # each is logged as its payload
-    queries: tuple[str, ...]  # one for each order of the operands that commute
+    queries: tuple[tuple[str, frozenset[Head]], ...]  # one for each way to match, with the constructors that it needs
     union: str
     columns: tuple[str, ...]
-    needs: frozenset[Head]  # without all of these in the e-graph, it cannot match
     makes: frozenset[Head]
 
     @property
@@ -81,7 +83,7 @@ class Encoded:
 
 @cache
 def encode(instance: Instance, literal: bool) -> Encoded:
-    """With `literal`, `index` sums and products match in either order. Otherwise regrouping has put them in one."""
+    """With `literal`, patterns also match plain nodes in any order. Otherwise regrouping has settled their form."""
     right = instance.right
     if instance.rule.mode != "strict":
         written = {value: value for value in postorder([instance.left])}
@@ -101,25 +103,34 @@ def encode(instance: Instance, literal: bool) -> Encoded:
 
     makes: set[Head] = set()
     union = "" if undecided or triggered else f"(union root {query.build(right, makes)})"
-    orders = product(*(query.orders(pattern, literal) for pattern in instance.patterns))
-    queries = dict.fromkeys(
-        " ".join([*(f"(= root{n or ''} {pattern})" for n, pattern in enumerate(order)), *query.facts])
-        for order, _ in zip(orders, range(_MOST_ORDERS))
-    )
-    parts = [part for part in postorder(instance.patterns) if part.op != "var" or matches_constants(part)]
-    needs = frozenset(map(head_of, parts))
+    queries = {}
+    for ways in islice(product(*(query.ways(pattern, literal) for pattern in instance.patterns)), _MOST_WAYS):
+        roots = (f"(= root{number or ''} {text})" for number, (text, _) in enumerate(ways))
+        queries[" ".join([*roots, *query.facts])] = frozenset().union(*(heads for _, heads in ways))
     return Encoded(
         instance,
         right,
         tuple(undecided),
         names,
         constants,
-        tuple(queries),
+        tuple(queries.items()),
         union,
         tuple(columns),
-        needs,
         frozenset(makes),
     )
+
+
+def _is_constant(value: Value) -> bool:
+    return value.op == "const" or matches_constants(value)
+
+
+def _compact(value: Value) -> tuple[Head, tuple[Value, ...]] | None:
+    """The compact constructor that a pattern fits, with its operands."""
+    if value.type is INDEX and value.op in ("floordiv", "mod") and _is_known(value.args[1]):
+        return Head(f"{value.op}_by", INDEX, INDEX), value.args
+    if value.type is INDEX and value.op == "add" and value.args[0].op == "mul" and _is_constant(value.args[0].args[1]):
+        return Head("scaled", INDEX, INDEX), (*value.args[0].args, value.args[1])
+    return None
 
 
 @cache
@@ -148,20 +159,31 @@ class _Query:
         self.facts[f"(= {self.name(expression)} {expression})"] = None
         return self.name(expression)
 
-    def orders(self, pattern: Value, literal: bool) -> Iterator[str]:
-        if pattern.op == "var" and not matches_constants(pattern):
-            yield self.name(pattern)
-        elif not pattern.args:
-            yield f"({head_of(pattern)} {self.number(pattern, exact=True)})"
-        else:
-            operand = pattern.args[-1].type
-            ordered = not literal and operand is INDEX and pattern.op in ("add", "mul")
-            # Outside `literal`, a constant operand is always the second.
-            ordered |= not literal and (pattern.args[-1].op == "const" or matches_constants(pattern.args[-1]))
-            for args in product(*(self.orders(arg, literal) for arg in pattern.args)):
-                yield f"({head_of(pattern)} {' '.join(args)})"
-                if commutes(pattern.op, operand.kind) and not ordered:
-                    yield f"({head_of(pattern)} {' '.join(reversed(args))})"
+    def ways(self, pattern: Value, literal: bool) -> Iterator[tuple[str, frozenset[Head]]]:
+        if not pattern.args:
+            constant = f"({head_of(pattern)} {self.number(pattern, exact=True)})"
+            yield (
+                (constant, frozenset([head_of(pattern)]))
+                if _is_constant(pattern)
+                else (self.name(pattern), frozenset())
+            )
+            return
+        compact = _compact(pattern)
+        forms = [compact] if compact and not (compact[0].op != "scaled" and pattern.args[1].args) else []
+        if literal or not forms:
+            forms.append((head_of(pattern), pattern.args))
+            kind = pattern.args[-1].type.kind
+            settled = _is_constant(pattern.args[-1]) or (kind == "index" and pattern.op in ("add", "mul"))
+            if commutes(pattern.op, kind) and (literal or not settled):
+                forms.append((head_of(pattern), pattern.args[::-1]))
+        for head, args in forms:
+            choices = [
+                self.ways(arg, literal) if sort == "e" else [(self.number(arg, exact=True), frozenset[Head]())]
+                for sort, arg in zip(head.signature, args)
+            ]
+            for chosen in product(*choices):
+                texts, heads = zip(*chosen)
+                yield f"({head} {' '.join(texts)})", frozenset([head]).union(*heads)
 
     def number(self, value: Value, exact: bool) -> str:
         """A control need not be `exact`, so it may use a bound that was cut off."""
@@ -190,10 +212,15 @@ class _Query:
         return True
 
     def build(self, value: Value, heads: set[Head]) -> str:
-        if value.op == "const" or matches_constants(value) or _is_known(value):
+        if _is_constant(value) or _is_known(value):
             heads.add(head := Head("const", value.type, value.type))
             return f"({head} {self.number(value, exact=True)})"
         if value.op == "var":
             return self.name(value)
-        heads.add(head_of(value))
-        return f"({head_of(value)} {' '.join(self.build(arg, heads) for arg in value.args)})"
+        # A sum stays plain, where only `literal` patterns see it: its grouping is an accident of the rule.
+        head, args = (value.op != "add" and _compact(value)) or (head_of(value), value.args)
+        heads.add(head)
+        texts = (
+            self.build(arg, heads) if sort == "e" else self.number(arg, True) for sort, arg in zip(head.signature, args)
+        )
+        return f"({head} {' '.join(texts)})"

@@ -79,13 +79,13 @@ class Engine:
     """Classes are known by number. A rule's names match only those that were given to `name`."""
 
     def __init__(self, book: Rulebook) -> None:
-        self._book = book
+        self._book, self.literal = book, book.literal
         self._egglog = Egglog()
         self._egglog.define(_PRELUDE)
         self._file = tempfile.NamedTemporaryFile(buffering=0, prefix="eqsat", suffix=".tsv")  # noqa: SIM115
         self._input = '(input row "{}")'.format(self._file.name.replace("\\", "\\\\").replace('"', '\\"'))
         self._codes: dict[Head, int] = {}
-        self._numbers: dict[Encoded, int] = {}
+        self._rulesets: dict[tuple[Encoded, str], str] = {}
         self._loaded: list[Encoded] = []
         self._widths: list[int] = []
         self._schedules: dict[tuple[frozenset[Head], bool], str] = {}
@@ -98,7 +98,7 @@ class Engine:
         self._rows.append(f"0\t{number}\t{max(-FAR, min(bounds.lo, FAR))}\t{max(-FAR, min(bounds.hi, FAR))}\t0\n")
 
     def node(self, head: Head, number: int, a: int, b: int = 0, c: int = 0) -> None:
-        """Add a node to a class. Its operands are classes, or a constant's payload."""
+        """Add a node to a class. Its operands are classes or numbers, as its signature has them."""
         self._present.add(head)
         self._rows.append(f"{self._codes.get(head) or self._declare(head)}\t{number}\t{a}\t{b}\t{c}\n")
 
@@ -131,9 +131,11 @@ class Engine:
 
     def _declare(self, head: Head) -> int:
         code = self._codes[head] = len(self._codes) + 1
-        columns = ["a"] if head.op == "const" else ["a", "b", "c"][: head.arity]
-        sorts = "i64" if head.op == "const" else " ".join("E" * head.arity)
-        operands = "a" if head.op == "const" else " ".join(f"(Id {column})" for column in columns)
+        columns = "abc"[: len(head.signature)]
+        sorts = " ".join("E" if sort == "e" else "i64" for sort in head.signature)
+        operands = " ".join(
+            f"(Id {column})" if sort == "e" else column for sort, column in zip(head.signature, columns)
+        )
         node = f"({head} {' '.join(columns)})"
         self._egglog.define(f"""
             (constructor {head} ({sorts}) E)
@@ -145,16 +147,19 @@ class Engine:
         """A command that runs the rules which could match. egglog spends time even on one that cannot."""
         types = frozenset(type_ for head in present for type_ in head[1:])
         rules = [
-            rule for rule in self._book.for_types(types) if rule.needs <= present and rule.instance.rule.late <= late
+            self._rulesets.get((rule, query)) or self._load(rule, query)
+            for rule in self._book.for_types(types)
+            for query, needs in rule.queries
+            if needs <= present and rule.instance.rule.late <= late
         ]
-        names = " ".join(f"rule{self._numbers[rule] if rule in self._numbers else self._load(rule)}" for rule in rules)
         name = f"plan{len(self._schedules)}"
-        self._egglog.define(f"(unstable-combined-ruleset {name} {names})" if rules else f"(ruleset {name})")
+        self._egglog.define(f"(unstable-combined-ruleset {name} {' '.join(rules)})" if rules else f"(ruleset {name})")
         schedule = self._schedules[present, late] = f"(run {name} 1)"
         return schedule
 
-    def _load(self, rule: Encoded) -> int:
-        number = self._numbers[rule] = len(self._loaded)
+    def _load(self, rule: Encoded, query: str) -> str:
+        number = len(self._loaded)
+        name = self._rulesets[rule, query] = f"rule{number}"
         self._loaded.append(rule)
         for head in rule.makes - self._codes.keys():
             self._declare(head)
@@ -166,6 +171,5 @@ class Engine:
             self._egglog.define(f"(function log{width} ({'i64 ' * width}) i64 :merge old){forget}")
         columns = [str(number), *rule.columns, *"0" * width][:width]
         action = f"{rule.union} (set (log{width} {' '.join(columns)}) 0)"
-        rules = "".join(f"(rule ({query}) ({action}) :ruleset rule{number})" for query in rule.queries)
-        self._egglog.define(f"(ruleset rule{number}){rules}")
-        return number
+        self._egglog.define(f"(ruleset {name})(rule ({query}) ({action}) :ruleset {name})")
+        return name

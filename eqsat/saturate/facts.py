@@ -37,7 +37,6 @@ class Facts:
         if self._settled != self.version:
             self._settled = self.version
             self._ranges.clear()
-            self._signs.clear()
 
     def range(self, term: Term) -> Range:
         """Of an integer, or of a bool as 0 or 1."""
@@ -116,11 +115,13 @@ class Facts:
         for conjunct in conjuncts:
             self.learn(conjunct, _ONE)
             self.refresh()
+            self._signs.clear()
             self.conditions, self._samples = (*self.conditions, conjunct), None
         for term in self.sums_of(condition.leaves):
             for operand, narrowed in self._consequences(term, self.range(term)):
                 self.learn(operand, narrowed)
         self.refresh()
+        self._signs.clear()
         self._samples = None
 
     def sums_of(self, leaves: int) -> list[Term]:

@@ -5,7 +5,7 @@ cannot hold all the results, so a best-first search finds the few that are worth
 """
 
 from collections.abc import Iterable, Sequence
-from heapq import heappop, heappush
+from heapq import heappop, heappush, nsmallest
 
 from eqsat.ir.types import INDEX
 from eqsat.ir.values import Value
@@ -13,6 +13,9 @@ from eqsat.saturate.classes import Relations, cancellations
 from eqsat.saturate.settings import Effort
 from eqsat.saturate.spell import Speller
 from eqsat.saturate.terms import Term
+
+_SPELLED = 4  # of the forms that look cheapest
+_SLACK = 1  # how much too dear an estimate can be
 
 
 def polish(
@@ -71,17 +74,32 @@ def _search(speller: Speller, site: Term, roots: list[Value], relations: Relatio
         return None
     paid = prices.without(roots, value)
     least, best = prices.of_mask(prices.masks[value] & ~paid), None
-    total = start.args[0] if _compares(start) else start
-    heap, seen = [(least, 0, total)], {total}
+    compares = _compares(start)
+    total = start.args[0] if compares else start
+    # Sums are plain coefficients here: making a term of each would take most of the time.
+    first = (least, 0, dict(total.parts), total.constant)
+    heap, seen, found = [first], {frozenset(total.parts)}, []
     while heap and len(seen) <= budget and least:
-        _, _, total = heappop(heap)
-        for times, zero in cancellations(total, relations):
-            other = terms.add(total, -times, zero) if isinstance(times, int) else total - zero * times
-            if other not in seen:
-                seen.add(other)
-                form = terms.apply(start.op, start.type, [other]) if _compares(start) else other
-                cost = prices.of_mask(prices.masks[speller.literally(form)] & ~paid)
-                heappush(heap, (cost, len(seen), other))
-                if cost < least:
-                    least, best = cost, form
+        _, _, coefficients, constant = heappop(heap)
+        for times, zero in cancellations(coefficients.items(), relations):
+            if not isinstance(times, int):
+                times, zero = 1, zero * times
+            other = dict(coefficients)
+            for atom, factor in zero.parts:
+                other[atom] = left = other.get(atom, 0) - factor * times
+                if not left:
+                    del other[atom]
+            if (key := frozenset(other.items())) not in seen:
+                seen.add(key)
+                its_constant = constant - zero.constant * times
+                cost = speller.estimate(other, its_constant != 0 and not compares, paid)
+                found.append(candidate := (cost, len(seen), other, its_constant))
+                heappush(heap, candidate)
+    for estimate, _, coefficients, constant in nsmallest(_SPELLED, found):
+        if estimate > least + _SLACK * prices.weights[value]:
+            break
+        form = terms.linear(INDEX, coefficients, constant)
+        form = terms.apply(start.op, start.type, [form]) if compares else form
+        if (cost := prices.of_mask(prices.masks[speller.literally(form)] & ~paid)) < least:
+            least, best = cost, form
     return best

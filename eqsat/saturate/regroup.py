@@ -7,29 +7,26 @@ rules.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import combinations
 from math import gcd
 from typing import NamedTuple
 
-from eqsat.ir.ops import DIVISIONS
 from eqsat.ir.types import BOOL, INDEX, Type
-from eqsat.saturate.terms import Term
-
-_MOST_PAIRED = 24  # operands of an `and` or `or`
+from eqsat.saturate.encode import FAR
+from eqsat.saturate.terms import Term, leans_up
 
 
 class Node(NamedTuple):
-    """An operation of the IR, which unlike a term keeps the grouping that it is given."""
+    """A constructor of the e-graph, which unlike a term keeps the grouping that it is given."""
 
     op: str
     type: Type
-    args: tuple[Term | Node, ...]
+    args: tuple[Term | Node | int, ...]
 
 
 Form = tuple[Term, Node]  # a term, and a way to write it
 
 
-def forms(term: Term, late: bool) -> Iterator[Form]:
+def forms(term: Term, late: bool, literal: bool) -> Iterator[Form]:
     """Ways to write the term's own operation, and its operands as that operation would like them."""
     op, args = term.op, term.args
     if op == "sum":
@@ -42,18 +39,20 @@ def forms(term: Term, late: bool) -> Iterator[Form]:
         yield from _pairs(term)
     elif op in ("mul", "times") and term.table.ring and term.type.is_integer:
         yield term, Node("mul", term.type, (term.table.product(term.type, args[:-1]), args[-1]))
+    elif op in ("floordiv", "mod") and term.type is INDEX and args[1].op == "const" and abs(args[1].data) < FAR:
+        yield term, Node(f"{op}_by", INDEX, (args[0], args[1].data))
+        yield from _by_constant(args[0], args[1].data) if term.table.ring else ()
+        if literal:
+            yield term, Node(op, INDEX, args)
     elif args:
         yield term, Node(op, term.type, args)
-        if op in DIVISIONS and term.type is INDEX and term.table.ring:
-            dividend, divisor = args
-            yield from _by_size(dividend, divisor) if divisor.parts else _by_constant(dividend, abs(divisor.constant))
+        if op in ("floordiv", "mod") and term.type is INDEX and term.table.ring and args[1].parts:
+            yield from _by_size(*args)
 
 
 def _scaled(term: Term, quotient: Term, factor: int) -> Form:
     """The term as `quotient * factor + rest`."""
-    terms = term.table
-    product = Node("mul", INDEX, (quotient, terms.const(factor)))
-    return term, Node("add", INDEX, (product, terms.add(term, -factor, quotient)))
+    return term, Node("scaled", INDEX, (quotient, factor, term.table.add(term, -factor, quotient)))
 
 
 def _multiples(term: Term, factor: int) -> Form:
@@ -136,24 +135,29 @@ def _inequality(term: Term, late: bool) -> Iterator[Form]:
     yield term, Node("le", BOOL, (terms.const(0), total))
     if late:
         varying, bound = total - total.constant, terms.const(total.constant)
-        positive = max(total.parts, key=lambda part: (abs(part[1]), part[0].weight))[1] > 0
-        yield term, Node("le", BOOL, (-bound, varying) if positive else (-varying, bound))
+        yield term, Node("le", BOOL, (-bound, varying) if leans_up(total) else (-varying, bound))
     for atom, k in total.parts:
         if atom.args and abs(k) == 1:
             yield term, Node("le", BOOL, (atom - total, atom) if k == 1 else (atom, total + atom))
-    for factor in _common_factors(total, 0):
+    for factor in _common_factors(total, 0) if not late else ():
         yield _multiples(total, factor)
 
 
 def _pairs(term: Term) -> Iterator[Form]:
-    """Each pair of operands that are alike, as a term of its own."""
+    """Operands that are alike, two at a time, each pair as a term of its own."""
     if len(term.args) == 2:
         yield term, Node(term.op, BOOL, term.args)
         return
-    for pair in combinations(term.args[:_MOST_PAIRED], 2):
-        first, second = pair
-        if first.op == second.op and (first.op != "ge0" or first.args[0].constant == second.args[0].constant):
-            yield term.table.connect(term.op, pair), Node(term.op, BOOL, pair)
+    waiting: dict[tuple[object, ...], Term] = {}
+    for operand in term.args:
+        inner = operand.args[0] if operand.op == "not" else operand
+        kind: tuple[object, ...] = (operand.op, inner.op)
+        if inner.op in ("ge0", "eq0"):
+            kind += (inner.args[0].constant, inner.args[0].constant and leans_up(inner.args[0]))
+        if (other := waiting.pop(kind, None)) is None:
+            waiting[kind] = operand
+        else:
+            yield term.table.connect(term.op, (other, operand)), Node(term.op, BOOL, (other, operand))
 
 
 def _sum(term: Term, late: bool) -> Iterator[Form]:

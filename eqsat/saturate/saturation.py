@@ -9,7 +9,7 @@ from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import Value, postorder
 from eqsat.rules.ranges import Range, point
 from eqsat.saturate.classes import Classes
-from eqsat.saturate.encode import Encoded, Head, head_of, number_of, payload
+from eqsat.saturate.encode import FAR, Encoded, Head, head_of, number_of, payload
 from eqsat.saturate.engine import Engine, Match
 from eqsat.saturate.regroup import Node, forms
 from eqsat.saturate.settings import Effort
@@ -58,23 +58,28 @@ class Saturation:
             live = classes.settle(self.roots)
 
     def _offer(self, live: list[Term], late: bool) -> None:
-        """Every member of a class is offered, but for `index`, where the ring laws make the leader enough."""
-        classes = self.classes
-        queue, seen = list(live), set(live)
-        for leader in queue:
+        """Offer the members of the live classes, and the leaders of what those use.
+
+        An `index` has many equal forms, and the ring laws make its leader enough. But it is only once the atoms in
+        its other forms are simplified too that they can cancel.
+        """
+        classes, narrow = self.classes, self.terms.ring and not self.effort.wide
+        queue, seen, reached = list(live), set(live), len(live)
+        for position, leader in enumerate(queue):
             if leader in self._bounds:
                 self._name(leader)
             members = classes.members.get(leader, ())
-            alone = leader.type is INDEX and self.terms.ring and not self.effort.wide
-            for member in (leader,) if alone or leader.op == "const" else members:
-                if member.args and (key := (leader, member, late)) not in self._offered:
-                    self._offered.add(key)
-                    for term, node in forms(member, late):
+            alone = narrow and (leader.type is INDEX or leader.op in ("ge0", "eq0"))
+            for member in (leader,) if leader.op == "const" or (alone and position >= reached) else members:
+                if member.args and (member is leader or not alone) and (leader, member, late) not in self._offered:
+                    self._offered.add((leader, member, late))
+                    for term, node in forms(member, late, self.engine.literal):
                         self._add(node, self._name(leader if term is member else term))
-                for arg in member.args:
-                    if arg not in seen:
-                        seen.add(arg)
-                        queue.append(arg)
+                if member is leader or not alone or member.op == "sum":
+                    for arg in member.args:
+                        if arg not in seen:
+                            seen.add(arg)
+                            queue.append(arg)
 
     def _add(self, node: Node, number: int) -> None:
         if self._numbers.get(node) == number:
@@ -86,9 +91,14 @@ class Saturation:
                 if arg not in self._numbers:
                     self._add(arg, -len(self._numbers))
                 operands.append(self._numbers[arg])
+            elif isinstance(arg, int):
+                if abs(arg) >= FAR:
+                    return
+                operands.append(arg)
             else:
                 operands.append(self._name(arg))
-        self.engine.node(Head(node.op, node.args[-1].type, node.type), number, *operands)
+        last = node.args[-1]
+        self.engine.node(Head(node.op, INDEX if isinstance(last, int) else last.type, node.type), number, *operands)
 
     def _name(self, term: Term) -> int:
         bounds = self.facts.range(term) if term.type.is_integer else _NO_BOUNDS

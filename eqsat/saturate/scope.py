@@ -107,7 +107,7 @@ class Scope:
             lo, hi, _ = classes.facts.range(term)
             return (INDEX.min <= lo and hi <= INDEX.max) or (bool(term.parts) and classes.find(term) in had)
 
-        prices = Prices(settings.costs, self.weights, self.available)
+        prices = Prices(settings.costs, self.weights, self.available if self.available else ())
         prices.add_all(written)
         speller = Speller(terms, prices, fits)
         known = [terms.read(value) for value in list(self.available)[-_BATCH:] if value.type is INDEX]

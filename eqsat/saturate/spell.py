@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 
 from eqsat.ir.ops import DIVISIONS
 from eqsat.ir.types import BOOL, INDEX, Type
 from eqsat.ir.values import Value, const, make
 from eqsat.saturate.prices import Prices
-from eqsat.saturate.terms import Parts, Term, Terms
+from eqsat.saturate.terms import Parts, Term, Terms, leans_up
 
 # Sums, products and bitwise operations get the low 64 bits right even if an operand has wrapped. These do not.
 _NEED_WHOLE_OPERANDS = {*DIVISIONS, "min", "max", "abs", "shr", "shl", "cast", "bitcast"}
@@ -19,7 +19,7 @@ Scaled = tuple[Value, int]
 
 
 class Speller:
-    """`fits` says whether an `index` stays within 64 bits. A value that needs it to, in vain, is priced as forbidden."""
+    """`fits` says whether an `index` stays within 64 bits. A value that needs that in vain is priced as forbidden."""
 
     def __init__(self, terms: Terms, prices: Prices, fits: Callable[[Term], bool]) -> None:
         self.terms, self.prices, self.fits = terms, prices, fits
@@ -64,15 +64,40 @@ class Speller:
         if op == "not" and args[0].op == "eq0":
             return self._comparison(args[0].args[0], "ne")
         values = [self.spell(arg) for arg in args]
-        if op == "times" or (len(values) > 1 and ((type_ is BOOL and op in ("and", "or")) or self._is_product(term))):
+        chained = op in ("and", "or") if type_ is BOOL else op in ("mul", "times") and type_.is_integer
+        if chained:
             values.sort(key=self.prices.weights.__getitem__)
             return reduce(lambda a, b: self._make(op.replace("times", "mul"), type_, a, b), values)
-        whole = (op in _NEED_WHOLE_OPERANDS and not (op == "cast" and type_.wraps)) or (type_ is BOOL and op != "select")
+        whole = (op in _NEED_WHOLE_OPERANDS and not (op == "cast" and type_.wraps)) or (
+            type_ is BOOL and op != "select"
+        )
         forbidden = whole and not all(self.fits(arg) for arg in args if arg.type is INDEX)
         return self.prices.add(make(op, type_, tuple(values)), forbidden)
 
-    def _is_product(self, term: Term) -> bool:
-        return term.op == "mul" and term.type.is_integer and self.terms.ring
+    def estimate(self, coefficients: Mapping[Term, int], has_constant: bool, paid: int) -> int:
+        """About what a sum would add to the work in `paid`, at a tenth of the cost of spelling it."""
+        prices, values = self.prices, self.values
+        parts = coefficients
+        for atom in coefficients:
+            for shared in self._shared.get(atom, ()) if atom in parts else ():
+                times = parts[atom] // shared.parts[0][1]
+                if shared.constant or any([parts.get(a) != j * times for a, j in shared.parts]):
+                    continue
+                if len(shared.parts) < len(parts) or not prices.masks[self.spell(shared)] & ~paid:
+                    parts = {a: k for a, k in parts.items() if a not in shared.args} | {shared: times}
+                    break
+        mask, adds, sizes, odd = 0, [], set(), set()
+        for part, k in parts.items():
+            value = values.get(part) or self.spell(part)
+            mask |= prices.masks[value]
+            adds.append(weight := prices.weights[value])
+            if k != 1 and k != -1:
+                sizes.add((weight, abs(k)))
+                if (rest := abs(k) // (k & -k)) > 1:
+                    odd.add((weight, rest))
+        basic, multiply = prices.costs.basic, prices.costs.multiply
+        own = basic * (sum(adds) - (0 if has_constant else min(adds, default=0)) + sum([w for w, _ in sizes]))
+        return prices.of_mask(mask & ~paid) + own + (multiply - basic) * sum([w for w, _ in odd])
 
     def _make(self, op: str, type_: Type, *args: Value) -> Value:
         return self.prices.add(make(op, type_, args))
@@ -90,7 +115,7 @@ class Speller:
     def _upright(self, term: Term) -> Term:
         """The sum with no constant or common factor, and with its largest coefficient positive."""
         primitive, _ = self.terms.primitive(term)
-        return primitive if max(primitive.parts, key=lambda part: (abs(part[1]), part[0].weight))[1] > 0 else -primitive
+        return primitive if leans_up(primitive) else -primitive
 
     # Sums
 
@@ -187,7 +212,7 @@ class Speller:
         """`0 op total`, either as a sum against a constant or with the negative parts on the other side."""
         terms, constant = self.terms, total.constant
         varying = total - constant
-        if self._upright(varying).parts[0][1] * varying.parts[0][1] > 0:
+        if leans_up(varying):
             options = [self._compare(op, terms.const(-constant), varying)]
         else:
             options = [self._compare(op, -varying, terms.const(constant))]

@@ -75,6 +75,11 @@ def lightness(term: Term) -> tuple[int, int]:
     return term.weight, term.number
 
 
+def leans_up(term: Term) -> bool:
+    """Whether a sum's largest coefficient is positive. Of a sum and its negation, that one is written."""
+    return max(term.parts, key=lambda part: (abs(part[1]), part[0].weight))[1] > 0
+
+
 def by_number(term: Term) -> int:
     return term.number
 
