@@ -61,7 +61,7 @@ def _is_defined(value: Value, args: list[Array]) -> Any:
     if value.op == "bitcast":
         with np.errstate(invalid="ignore"):
             return args[0] == args[0]
-    defined = True
+    defined: Any = True
     if value.type is INDEX and value.op in ("shl", "shr"):
         defined = (args[1] >= 0) & (args[1] <= 62)
     if value.type is INDEX and value.op in _GROWING:
@@ -76,7 +76,7 @@ def _draw(
     if type_ is BOOL:
         return generator.random(count) < 0.5
     if type_.is_float:
-        info = ml_dtypes.finfo(dtype(type_))
+        info = ml_dtypes.finfo(dtype(type_))  # type: ignore[no-untyped-call, unused-ignore]
         extremes = [float(each) for each in (info.max, info.tiny, info.smallest_subnormal, info.eps)]
         edges = generator.choice([0.0, 0.5, 1.0, 2.0, 255.0, 2.0**31, 2.0**63, math.inf, math.nan, *extremes], count)
         ordinary = generator.standard_normal(count) * 10.0 ** generator.integers(-2, 4, count)

@@ -1,7 +1,7 @@
 """Random kernels. Each is free of errors and races by construction, whatever its buffers hold."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
@@ -180,7 +180,14 @@ class _Writer:
 
     def statements(self, number: int) -> None:
         for _ in range(number):
-            forms = [self.define, self.define, self.update, self.store, self.store, self.assume]
+            forms: list[Callable[[], object]] = [
+                self.define,
+                self.define,
+                self.update,
+                self.store,
+                self.store,
+                self.assume,
+            ]
             if self.scope.depth < 7 and len(self.lines) < 40:
                 forms += [self.branch] * 2
                 if self.scope.runs < _MAX_RUNS // 2:

@@ -92,7 +92,7 @@ class Terms:
             return self.fill(
                 rng.choice(_shapes(_COMPARISON, _INTEGER_COMPARISON * compared.is_integer)), compared, depth
             )
-        if type_.is_float and self.library and rng.random() < 0.15:
+        if type_.is_float and self.library and rng.random() < 0.3:
             name = rng.choice(LIBRARY)
             return self.fill(f"{name}({', '.join('xy'[: OPS[name].arity])})", type_, depth)
         shapes = _shapes(_ANY_NUMBER, _FLOAT if type_.is_float else _INTEGER, _WRAPPING * type_.wraps)

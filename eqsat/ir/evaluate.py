@@ -14,12 +14,11 @@ from eqsat.ir.types import BF16, BOOL, F32, F64, INDEX, Type
 from eqsat.ir.values import Value, postorder
 
 Array = NDArray[Any]
+_IRREGULAR: dict[Type, np.dtype[Any]] = {BOOL: np.dtype(bool), BF16: np.dtype(ml_dtypes.bfloat16)}
 
 
 def dtype(type_: Type) -> np.dtype[Any]:
-    if type_ is BF16:
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype("bool" if type_ is BOOL else f"{type_.name[0]}{type_.bits // 8}")
+    return _IRREGULAR[type_] if type_ in _IRREGULAR else np.dtype(f"{type_.name[0]}{type_.bits // 8}")
 
 
 def evaluate(root: Value, points: Mapping[str, Any]) -> Array:

@@ -69,7 +69,8 @@ class _Checker:
                 if path.oracle.holds(negation(outside)):
                     continue
                 for conditions in self.proofs(outside, path):
-                    if (point := self.point(path.oracle, conditions)) is not None:
+                    # A branch that only empty buffers reach is left alone: its author never passes any.
+                    if (point := self.point(path.oracle, [*conditions, apply("lt", ZERO, extent)])) is not None:
                         raise InputError(_report(access, subscript, extent, point), access.place)
 
     def proofs(self, outside: Value, path: _Path) -> Iterator[list[Value]]:
@@ -77,8 +78,7 @@ class _Checker:
         conditions = [*map(_condition, path.steps), outside]
         if path.oracle.holds(outside):
             yield conditions
-        used = variables(outside)
-        loops = [step for step in path.steps if isinstance(step, For) and step.variable in used][-_MAX_LOOPS:]
+        loops = _loops_behind(outside, path)[-_MAX_LOOPS:]
         if not loops:
             return
         inside = path.steps[[id(step) for step in path.steps].index(id(loops[0])) :]
@@ -114,6 +114,16 @@ class _Checker:
             if evaluate(all_of(conditions), {value.data: number for value, number in point.items()}):
                 return point
         return None
+
+
+def _loops_behind(value: Value, path: _Path) -> list[For]:
+    """The loops on which a value depends, directly or through the bounds of others, outermost first."""
+    used, loops = set(variables(value)), []
+    for step in reversed(path.steps):
+        if isinstance(step, For) and step.variable in used:
+            used.update(variables(step.start, step.stop))
+            loops.append(step)
+    return loops[::-1]
 
 
 def _last(loop: For) -> Value:

@@ -11,7 +11,7 @@ from itertools import count
 from eqsat.ir.kernel import Block, Buffer, Declare, Effect, If, Load, Store, name_of, written
 from eqsat.ir.source import InputError, Place
 from eqsat.ir.types import Type
-from eqsat.ir.values import Value, all_of, apply, const, negation, var
+from eqsat.ir.values import Value, all_of, apply, conjuncts, const, negation, var
 from eqsat.lang.literals import Literal, Operand, settle
 
 
@@ -114,7 +114,8 @@ class Builder:
         loads = [effect for effect in arm.effects if isinstance(effect, Load) and effect.buffer.shape]
         if len(loads) == len(arm.effects):
             for load in loads:
-                self.add(replace(load, guard=all_of([condition, load.guard])))
+                implied = load.guard is not TRUE and set(conjuncts(condition)) <= set(conjuncts(load.guard))
+                self.add(load if implied else replace(load, guard=all_of([condition, load.guard])))
             return result
         if isinstance(result, int | float):
             self.add(If(condition, arm.block))

@@ -137,13 +137,14 @@ class Layout:
         elif load.buffer.space == "variable":
             inline = bare = not guard and all(self._is_current(load.buffer, spot, use.spot) for use in uses)
         else:
-            inline = bare = (
+            inline = (
                 bool(uses)
                 and self._fits_inline(value)
                 and uses[0].spot.region is spot.region
-                and guard == _implied(uses[0])
+                and _implied(uses[0]) <= guard
                 and self._is_current(load.buffer, spot, uses[0].spot)
             )
+            bare = inline and _implied(uses[0]) == guard
         if not inline:
             self.named.add(value)
             uses = [_Use(spot)]

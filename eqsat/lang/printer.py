@@ -17,7 +17,9 @@ from eqsat.ir.kernel import (
     Load,
     Store,
     While,
+    all_operands,
     map_blocks,
+    map_values,
     name_of,
     operands,
     read,
@@ -29,7 +31,7 @@ from eqsat.ir.prune import prune
 from eqsat.ir.rename import rename_apart
 from eqsat.ir.text import Text, show, spell, typed
 from eqsat.ir.types import BOOL
-from eqsat.ir.values import ZERO, Value, apply, const, negation, postorder, var
+from eqsat.ir.values import ZERO, Value, apply, conjuncts, const, negation, postorder, rebuild, var
 from eqsat.lang.kernel import parse_kernel
 from eqsat.lang.layout import Layout
 
@@ -53,7 +55,7 @@ def show_kernel(kernel: Kernel) -> str:
 def draft(kernel: Kernel) -> str:
     """Text with the kernel's meaning. Unlike `show_kernel`, this takes a kernel that breaks the language's rules."""
     kernel = prune(rename_apart(replace(kernel, body=_plain_whiles(kernel.body))))
-    kernel = replace(kernel, body=_filled_ifs(kernel.body))
+    kernel = _without_padding(replace(kernel, body=_filled_ifs(kernel.body)))
     params = [
         f"{name_of(each)}: {_buffer_type(each) if isinstance(each, Buffer) else each.type}" for each in kernel.params
     ]
@@ -107,6 +109,19 @@ def _filled_ifs(block: Block) -> Block:
         If(negation(each.condition), each.otherwise) if isinstance(each, If) and not each.body else each
         for each in effects
     )
+
+
+def _without_padding(kernel: Kernel) -> Kernel:
+    """`x[i] if c else 0` is how a guarded load is written, so the select that it reads back with is the load itself."""
+    guards = {each.result: set(conjuncts(each.guard)) for each in walk(kernel.body) if isinstance(each, Load)}
+    done = {}
+    for value in postorder(all_operands(kernel.body)):
+        if value.op == "select" and value.args[1] in guards:
+            test, load, other = value.args
+            if other is const(0, value.type) and guards[load] == set(conjuncts(test)):
+                done[value] = load
+    body = map_values(kernel.body, lambda value: rebuild(value, done))
+    return replace(kernel, body=body, labels={done.get(value, value): name for value, name in kernel.labels.items()})
 
 
 def _is_set_first(variable: Buffer, block: Block, start: int = 0) -> bool:

@@ -1,5 +1,6 @@
 """Lone expressions, and the JSON Lines files that hold them."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -42,9 +43,10 @@ def parse_problem(
 ) -> Problem:
     """An undeclared variable is an error if `strict`, and otherwise an `index` without bounds."""
     names: dict[str, Operand] = {}
-    facts = []
+    facts: list[Value] = []
     for name, declaration in declarations.items():
-        names[name] = variable = var(name, _type(name, declaration))
+        variable = var(name, _type(name, declaration))
+        names[unicodedata.normalize("NFKC", name)] = variable  # as Python's parser does
         if declaration is not None and not isinstance(declaration, str):
             facts += _bounds(variable, declaration)
 
