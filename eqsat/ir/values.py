@@ -96,7 +96,7 @@ def conjuncts(condition: Value) -> list[Value]:
 
 
 def postorder(
-    roots: Iterable[Value], known: Container[Value] = (), enter: Callable[[Value], bool] | None = None
+    roots: Iterable[Value], known: Container[Any] = (), enter: Callable[[Value], bool] | None = None
 ) -> list[Value]:
     """Each value under `roots` once, after its operands. Leaves out the `known` ones, and what only they use."""
     order: dict[Value, None] = {}

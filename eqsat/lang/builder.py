@@ -11,7 +11,7 @@ from itertools import count
 from eqsat.ir.kernel import Block, Buffer, Declare, Effect, If, Load, Store, name_of, written
 from eqsat.ir.source import InputError, Place
 from eqsat.ir.types import Type
-from eqsat.ir.values import Value, all_of, apply, conjuncts, const, negation, var
+from eqsat.ir.values import TRUE, Value, all_of, apply, conjuncts, const, negation, var
 from eqsat.lang.literals import Literal, Operand, settle
 
 

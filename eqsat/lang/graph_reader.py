@@ -228,9 +228,7 @@ class _Reader:
         self.stack[depth].defined.append(thing)
 
     def in_scope(self, thing: Buffer | Value) -> None:
-        for part in (
-            postorder([thing], self.depths.keys()) if isinstance(thing, Value) else {thing} - self.depths.keys()
-        ):
+        for part in postorder([thing], self.depths) if isinstance(thing, Value) else {thing} - self.depths.keys():
             if isinstance(part, Buffer) or part.op == "var":
                 id_ = self.origins[part]
                 where = "it is visible only from there to the end of its loop or branch"

@@ -60,7 +60,7 @@ class _Writer:
         return self.ids[thing]
 
     def value(self, root: Value) -> Id:
-        for value in postorder([root], self.ids.keys()):
+        for value in postorder([root], self.ids):
             if value.op == "const":
                 self.nodes.append(nodes.Const(self.define(value), value.type.name, _constant(value)))
             else:
