@@ -32,7 +32,7 @@ def admit(rules: Iterable[Rule], trust: Collection[str] = ()) -> None:
 def cached_verdicts(rule: Rule) -> list[Verdict]:
     """A cache that is damaged, or cannot be used, only costs the time of a proof."""
     name = hashlib.sha256(_prover_version() + rule.text.encode()).hexdigest() + ".json"
-    with suppress(OSError, msgspec.DecodeError):
+    with suppress(OSError, UnicodeError, msgspec.DecodeError):
         if verdicts := msgspec.json.decode((cache_folder("proofs") / name).read_bytes(), type=list[Verdict]):
             return verdicts
     from eqsat.rules.prover.proofs import prove_rule

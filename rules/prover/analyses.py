@@ -18,11 +18,12 @@ from eqsat.rules import ranges
 from eqsat.rules.prover.exact import ARITHMETIC, operate, shift
 from eqsat.rules.prover.paths import Path, explore
 from eqsat.rules.prover.solver import Solver
-from eqsat.rules.prover.trials import LEMMAS, Plain, Symbolic, Trial, Unsound
+from eqsat.rules.prover.trials import LEMMAS, Draw, Plain, Symbolic, Trial, Unsound
 from eqsat.rules.prover.verdict import Counterexample, Verdict
 
 Obligation = Callable[[Trial], None]
 _SAMPLES = 600
+_STEPS = 50_000_000
 
 
 def _reduced(trial: Trial) -> None:
@@ -95,7 +96,7 @@ def _shift(op: str, trial: Trial) -> None:
 
 
 def _logic(op: str, trial: Trial) -> None:
-    truths = [int(trial.choose()) for _ in range(OPS[op].arity)]
+    truths = [trial.bit() for _ in range(OPS[op].arity)]
     result = int(operate(op, BOOL, truths))
     trial.expect(trial.call(trial.module.LOGIC[op], *map(trial.around_truth, truths)), result, truth=True)
 
@@ -161,8 +162,8 @@ def prove_analysis(name: str, source: str | None = None) -> Verdict:
     # Truth values are few enough to do without lemmas, which would not say that an answer is one.
     lemmas = [] if name.startswith("LOGIC") else list(every)[: list(every).index(name)]
     generator = random.Random(0)
-    for reach in range(_SAMPLES):
-        if counterexample := _counterexample(obligation, Plain(plain, generator, 2 + reach // 50)):
+    for count in range(_SAMPLES):
+        if counterexample := _counterexample(obligation, Plain(plain, _small_numbers(generator, 2 + count // 50))):
             return Verdict(name, "ranges", "refuted", counterexample=counterexample)
 
     def holds(path: Path) -> bool:
@@ -174,8 +175,16 @@ def prove_analysis(name: str, source: str | None = None) -> Verdict:
         return True
 
     solver = Solver()
-    outcome = explore(solver, holds)
-    return Verdict(name, "ranges", "proved" if outcome == "proved" else "unknown", effort=solver.effort)
+    outcome = explore(solver, holds, _STEPS)
+    if isinstance(outcome, str):
+        return Verdict(name, "ranges", outcome, effort=solver.effort)
+    replay = iter(outcome)
+    counterexample = _counterexample(obligation, Plain(plain, lambda least, most: next(replay)))
+    return Verdict(name, "ranges", "refuted" if counterexample else "unknown", False, counterexample, solver.effort)
+
+
+def _small_numbers(generator: random.Random, reach: int) -> Draw:
+    return lambda least, most: generator.randint(-reach if least is None else least, reach if most is None else most)
 
 
 def _load(code: CodeType) -> Any:

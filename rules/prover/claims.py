@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from eqsat.ir.types import BOOL, INDEX
-from eqsat.ir.values import TRUE, Value, all_of, apply, const, negation, postorder, rebuild, var
+from eqsat.ir.values import TRUE, Value, all_of, apply, conjuncts, const, negation, postorder, rebuild, var
 from eqsat.rules.syntax import Instance
 
 Point = dict[Value, float]  # a number for each variable
@@ -37,6 +37,21 @@ class Claim:
     @cached_property
     def has_floats(self) -> bool:
         return any(value.type.is_float for value in self.values)
+
+    @cached_property
+    def hypotheses(self) -> list[Value]:
+        return conjuncts(self.given)
+
+    def bounds(self, variable: Value) -> tuple[int | None, int | None]:
+        """The least and the most that an integer variable's width or a hypothesis allows outright."""
+        type_ = variable.type
+        lows, highs = ([type_.min], [type_.max]) if type_.wraps else ([], [])
+        for part in self.hypotheses:
+            if part.op in ("lt", "le") and variable in part.args and type_.is_integer:
+                first, second = part.args
+                lows += [first.data + (part.op == "lt")] if first.op == "const" else []
+                highs += [second.data - (part.op == "lt")] if second.op == "const" else []
+        return max(lows, default=None), min(highs, default=None)
 
     def mapped(self, change: Callable[[Value], Value]) -> Claim:
         """The claim with `change` applied to every value, operands first."""

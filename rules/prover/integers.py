@@ -9,7 +9,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from functools import reduce
-from itertools import combinations, combinations_with_replacement, pairwise, product
+from itertools import combinations, pairwise, product
 from operator import and_
 
 from eqsat.rules.prover.paths import Path
@@ -207,7 +207,7 @@ class Integers:
             raise ValueError("negative shift count")
         number = self.normal(exponent).number
         unknown = [(e, p) for e, p in self._powers if self.normal(e).number is None]
-        products = [(e + f, p * q) for (e, p), (f, q) in combinations_with_replacement(unknown, 2)]
+        products = [(e + f, p * q) for (e, p), (f, q) in combinations(unknown, 2)]
         for other, known in (*self._powers, *products):
             if self.normal(other) == self.normal(exponent):
                 return known
@@ -215,7 +215,7 @@ class Integers:
         for other, known in self._powers if number is None else unknown + products:
             if exponent == other:
                 self.equate(power, known)
-                return known
+                break
             greater, less = (power, known) if exponent > other else (known, power)
             self.equate(greater, less * self.fresh(2))
             self.order(2 * less, greater)

@@ -8,8 +8,8 @@ import z3
 
 from eqsat.ir.evaluate import fold
 from eqsat.ir.ops import DIVISIONS, LIBRARY
-from eqsat.ir.types import BOOL, INDEX
-from eqsat.ir.values import Value, all_of, conjuncts, const, variables
+from eqsat.ir.types import BOOL, I64, INDEX
+from eqsat.ir.values import Value, all_of, const, make, variables
 from eqsat.rules.prover.claims import Claim, Point
 from eqsat.rules.prover.encoding import Encoding, Unsupported
 from eqsat.rules.prover.exact import calculate
@@ -22,7 +22,8 @@ from eqsat.rules.prover.solver import Solver
 Result = Literal["proved", "unknown"] | Point
 Method = Callable[[Solver, Claim], Result]
 
-_QUICK, _PATIENT = 300_000, 30_000_000  # solver steps
+# In solver steps. Those of arithmetic take far longer than those of a circuit.
+_QUICK, _ARITHMETIC, _PATIENT = 300_000, 1_000_000, 30_000_000
 _MAX_CASES = 130
 _BLASTING = ("simplify", "propagate-values", "fpa2bv", "simplify", "propagate-values", "qfbv")
 
@@ -33,7 +34,7 @@ def methods(claim: Claim) -> list[Method]:
         return [over_reals]
     if claim.has_floats:
         return [by_rounding, quickly, by_cases, patiently]
-    if any(value.type is INDEX or value.op in (*DIVISIONS, "shl", "shr") for value in claim.values):
+    if any(value.type is INDEX or value.op in DIVISIONS for value in claim.values):
         return [by_paths, quickly, by_cases, patiently]
     return [quickly, by_paths, by_cases, patiently]
 
@@ -43,26 +44,27 @@ def attempt(solver: Solver, claim: Claim, ways: Iterable[Method]) -> Result:
     return next((result for method in ways if (result := method(solver, claim)) != "unknown"), "unknown")
 
 
-def by_paths(solver: Solver, claim: Claim) -> Result:
+def by_paths(solver: Solver, claim: Claim, steps: int = _PATIENT) -> Result:
     """Runs both sides on exact integers, to which fixed widths are lifted."""
+    bounds = {variable: claim.bounds(variable) for variable in claim.variables}
 
     def holds(path: Path) -> bool:
         integers = Integers(path)
-        known = {}
-        for variable in claim.variables:
-            limits = () if variable.type is INDEX else (variable.type.min, variable.type.max)
-            known[variable] = integers.lift(path.choose()) if variable.type is BOOL else integers.fresh(*limits)
-            path.inputs.append(known[variable].polynomial)
-        return not calculate(claim.given, known) or (
+        known = {
+            variable: integers.lift(path.choose()) if variable.type is BOOL else integers.fresh(*limits)
+            for variable, limits in bounds.items()
+        }
+        path.inputs = [number.polynomial for number in known.values()]
+        return not all(calculate(hypothesis, known) for hypothesis in claim.hypotheses) or (
             calculate(claim.needs, known) and calculate(claim.left, known) == calculate(claim.right, known)
         )
 
-    outcome = explore(solver, holds)
+    outcome = explore(solver, holds, steps)
     return outcome if isinstance(outcome, str) else dict(zip(claim.variables, outcome))
 
 
 def over_reals(solver: Solver, claim: Claim) -> Result:
-    return directly(solver, claim, RealEncoding(solver.context), _QUICK, ("simplify", "default"))
+    return _directly(solver, claim, RealEncoding(solver.context), _QUICK, ("simplify", "default"))
 
 
 def by_rounding(solver: Solver, claim: Claim) -> Result:
@@ -73,21 +75,20 @@ def by_rounding(solver: Solver, claim: Claim) -> Result:
     return "proved" if answer == "unsat" else "unknown"
 
 
-def quickly(solver: Solver, claim: Claim) -> Result:
-    return directly(solver, claim, Encoding(solver.context), _QUICK, _tactics(claim))
+def quickly(solver: Solver, claim: Claim, steps: int = _QUICK) -> Result:
+    """Hands the claim to the solver as it is: as a circuit if it can be one."""
+    if all(value.op in ("cast", "const", "select") for value in claim.values if value.type is INDEX):
+        claim = claim.mapped(lambda v: make(v.op, I64, v.args, v.data) if v.type is INDEX else v)
+    if any(value.type is INDEX or value.op in LIBRARY for value in claim.values):
+        return _directly(solver, claim, Encoding(solver.context), min(steps, _ARITHMETIC))
+    return _directly(solver, claim, Encoding(solver.context), steps, _BLASTING)
 
 
 def patiently(solver: Solver, claim: Claim) -> Result:
-    return directly(
-        solver, claim, Encoding(solver.context), _PATIENT if _tactics(claim) else _QUICK * 3, _tactics(claim)
-    )
+    return quickly(solver, claim, _PATIENT)
 
 
-def _tactics(claim: Claim) -> tuple[str, ...]:
-    return () if any(value.type is INDEX or value.op in LIBRARY for value in claim.values) else _BLASTING
-
-
-def directly(solver: Solver, claim: Claim, encoding: Encoding, steps: int, tactics: tuple[str, ...] = ()) -> Result:
+def _directly(solver: Solver, claim: Claim, encoding: Encoding, steps: int, tactics: tuple[str, ...] = ()) -> Result:
     try:
         answer, model = solver.solve(encoding.failure(claim), steps, tactics)
     except Unsupported:
@@ -100,7 +101,7 @@ def directly(solver: Solver, claim: Claim, encoding: Encoding, steps: int, tacti
 def by_cases(solver: Solver, claim: Claim) -> Result:
     """Tries each value of a variable to which the guard leaves only a few, such as a shift count."""
     for variable in variables(claim.given):
-        numbers = _allowed(solver, variable, claim.given)
+        numbers = _allowed(solver, variable, claim)
         if numbers is None:
             continue
         for number in numbers:
@@ -112,9 +113,9 @@ def by_cases(solver: Solver, claim: Claim) -> Result:
     return "unknown"
 
 
-def _allowed(solver: Solver, variable: Value, given: Value) -> list[float] | None:
+def _allowed(solver: Solver, variable: Value, claim: Claim) -> list[float] | None:
     """Every value that the conjuncts about this variable alone allow, unless there are many."""
-    own = [part for part in conjuncts(given) if variables(part) == [variable]]
+    own = [part for part in claim.hypotheses if variables(part) == [variable]]
     encoding = Encoding(solver.context)
     formulas = [encoding(all_of(own)), *encoding.axioms]
     numbers: list[float] = []

@@ -9,7 +9,7 @@ from eqsat.rules.prover.polynomial import Polynomial, constant, unknown
 from eqsat.rules.prover.products import product_lemmas
 from eqsat.rules.prover.solver import Fact, Solver
 
-_MAX_PATHS = 4000
+_STEPS_PER_PATH = 10_000  # what running Python along a path is charged
 _STEPS = (30_000, 300_000)  # for each attempt to show that a path cannot be taken
 
 # A claim is proved, or left open, or seems to fail at these values of its inputs.
@@ -23,11 +23,11 @@ class Impossible(BaseException):
 class Path:
     """One run. It replays the answers in `script`, and from there on adds the runs that it does not take to `forks`."""
 
-    def __init__(self, solver: Solver, script: list[bool]) -> None:
+    def __init__(self, solver: Solver, script: list[bool], limit: int) -> None:
         self.solver = solver
         self.inputs: list[Polynomial] = []
         self.forks: list[list[bool]] = []
-        self._script, self._position = script, 0
+        self._script, self._position, self._limit = script, 0, limit
         self._unknowns = 0
         self._stated: list[Fact] = []  # as they came
         self._facts: list[Fact] = []  # the same, less the unknowns that equations have eliminated
@@ -94,6 +94,8 @@ class Path:
 
     def _answer(self, ask: Callable[[], bool], fork: bool = False) -> bool:
         if self._position == len(self._script):
+            if self.solver.effort > self._limit:
+                raise OverflowError
             if fork:
                 self.forks.append([*self._script, False])
             self._script.append(ask())
@@ -133,16 +135,20 @@ def _common_factor(polynomial: Polynomial) -> Polynomial | None:
     return unknown(min(shared)) if shared else None
 
 
-def explore(solver: Solver, holds: Callable[[Path], bool]) -> Outcome:
+def explore(solver: Solver, holds: Callable[[Path], bool], steps: int) -> Outcome:
     """Proves that `holds` returns True on every path that any numbers can take."""
     scripts: list[list[bool]] = [[]]
-    for _ in range(_MAX_PATHS):
-        path = Path(solver, scripts.pop())
+    limit = solver.effort + steps
+    while scripts:
+        path = Path(solver, scripts.pop(), limit)
         try:
             outcome = "proved" if holds(path) else path.close()
         except Impossible:
             outcome = "proved"
-        scripts += path.forks
-        if outcome != "proved" or not scripts:
+        except (OverflowError, RecursionError):
+            return "unknown"
+        if outcome != "proved":
             return outcome
-    return "unknown"
+        scripts += path.forks
+        limit -= _STEPS_PER_PATH
+    return "proved"

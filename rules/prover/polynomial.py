@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 Monomial = tuple[int, ...]  # its unknowns in order, each as often as its exponent says
+_MAX_TERMS = 2000
 
 
 class Polynomial:
@@ -33,6 +34,8 @@ class Polynomial:
         return Polynomial([*self.terms.items(), *[(monomial, -k) for monomial, k in other.terms.items()]])
 
     def __mul__(self, other: Polynomial) -> Polynomial:
+        if len(self.terms) * len(other.terms) > _MAX_TERMS:
+            raise OverflowError
         return Polynomial((tuple(sorted(m + n)), j * k) for m, j in self.terms.items() for n, k in other.terms.items())
 
     @property

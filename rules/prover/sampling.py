@@ -11,7 +11,7 @@ import numpy as np
 from eqsat.ir.evaluate import Array, compute, dtype, nearest
 from eqsat.ir.text import float_text
 from eqsat.ir.types import BOOL, F64, INDEX, Type
-from eqsat.ir.values import Value, conjuncts, const, make, postorder
+from eqsat.ir.values import Value, const, make, postorder
 from eqsat.rules.prover import exact
 from eqsat.rules.prover.claims import Claim, Point
 from eqsat.rules.prover.verdict import Counterexample
@@ -59,20 +59,15 @@ def _draw(random: np.random.Generator, type_: Type, limits: tuple[int, int], cou
     return np.asarray(kinds[np.where(quarter < 3, quarter, random.integers(0, 8, count).clip(0, 3)), np.arange(count)])
 
 
-def limits(variable: Value, given: Value) -> tuple[int, int]:
-    """The bounds on an integer variable that its type or a conjunct states outright."""
-    low, high = variable.type.min, variable.type.max
-    for part in conjuncts(given):
-        if part.op in ("lt", "le") and variable in part.args and variable.type.is_integer:
-            first, second = part.args
-            low = max(low, first.data + (part.op == "lt")) if first.op == "const" else low
-            high = min(high, second.data - (part.op == "lt")) if second.op == "const" else high
-    return (low, high) if low <= high else (variable.type.min, variable.type.max)
+def _limits(claim: Claim, variable: Value) -> tuple[int, int]:
+    type_, (low, high) = variable.type, claim.bounds(variable)
+    low, high = type_.min if low is None else max(low, type_.min), type_.max if high is None else min(high, type_.max)
+    return (low, high) if low <= high else (type_.min, type_.max)
 
 
 def sample(claim: Claim, count: int, seed: int = 0) -> Sample:
     random = np.random.default_rng(seed)
-    known = {each: _draw(random, each.type, limits(each, claim.given), count) for each in claim.variables}
+    known = {each: _draw(random, each.type, _limits(claim, each), count) for each in claim.variables}
     failing = np.flatnonzero(np.broadcast_to(_fails(claim, known), count))
     met = int(np.broadcast_to(known[claim.given], count).sum())
     for position in failing[:: max(1, len(failing) // _CANDIDATES)]:

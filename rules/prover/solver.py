@@ -44,20 +44,15 @@ class Solver:
 
     def __init__(self) -> None:
         self.context = z3.Context()
+        self.effort = 0  # the steps taken so far
         self._linear = self._limited(z3.SimpleSolver(ctx=self.context), _LINEAR_STEPS)
         self._declared: set[Monomial] = set()
-
-    @property
-    def effort(self) -> int:
-        """The steps taken so far."""
-        statistics = self._linear.statistics()
-        return int(statistics.get_key_value("rlimit count")) if "rlimit count" in statistics.keys() else 0  # noqa: SIM118
 
     def solve(self, formula: Expr, steps: int, tactics: tuple[str, ...] = ()) -> tuple[Answer, Expr]:
         """Whether the formula can hold, and if so a model. It is handed to z3's core, or else to `tactics` in turn."""
         solver = z3.Then(*tactics, ctx=self.context).solver() if tactics else z3.SimpleSolver(ctx=self.context)
         self._limited(solver, steps).add(formula)
-        answer = _check(solver)
+        answer = self._check(solver)
         return answer, solver.model() if answer == "sat" else None
 
     def may_hold(self, facts: list[Fact], lemmas: Iterable[Clause] = ()) -> bool:
@@ -68,7 +63,7 @@ class Solver:
         self._declared.update(new)
         self._linear.push()
         self._linear.from_string(_script(new, clauses, linear=True))
-        answer = _check(self._linear)
+        answer = self._check(self._linear)
         self._linear.pop()
         return answer != "unsat"
 
@@ -81,17 +76,17 @@ class Solver:
             return answer, {}
         return answer, {m[0]: model.eval(z3.Int(_name(m), self.context), True).as_long() for m in unknowns}
 
+    def _check(self, solver: Expr) -> Answer:
+        result = solver.check()
+        if result == z3.unknown and solver.reason_unknown() == "interrupted from keyboard":
+            raise KeyboardInterrupt
+        self.effort = solver.statistics().get_key_value("rlimit count")  # which is the whole context's
+        return "sat" if result == z3.sat else "unsat" if result == z3.unsat else "unknown"
+
     @staticmethod
     def _limited(solver: Expr, steps: int) -> Expr:
         solver.set(rlimit=steps, timeout=_WATCHDOG_MS)
         return solver
-
-
-def _check(solver: Expr) -> Answer:
-    result = solver.check()
-    if result == z3.unknown and solver.reason_unknown() == "interrupted from keyboard":
-        raise KeyboardInterrupt
-    return "sat" if result == z3.sat else "unsat" if result == z3.unsat else "unknown"
 
 
 def _name(monomial: Monomial) -> str:

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from functools import partial
 from itertools import product
-from random import Random
 from typing import Any, NamedTuple
 
 from eqsat.rules.prover.exact import ARITHMETIC, Number
 from eqsat.rules.prover.integers import Integers
 from eqsat.rules.prover.paths import Path
 from eqsat.rules.ranges import ANY, Congruence, Interval, Range
+
+Draw = Callable[[int | None, int | None], int]  # a number within bounds
 
 
 class Lemma(NamedTuple):
@@ -45,10 +46,11 @@ class Trial(ABC):
         self.sought: list[Number] = []  # those that the answer must hold
 
     @abstractmethod
-    def number(self, least: int | None = None) -> Number: ...
+    def number(self, least: int | None = None, most: int | None = None) -> Number:
+        """Any number within the bounds. These are all of a trial's inputs."""
 
-    @abstractmethod
-    def choose(self) -> bool: ...
+    def bit(self) -> int:
+        return 1 if self.number(0, 1) else 0
 
     def around(self, x: Number) -> Range:
         """Any valid range that holds `x`."""
@@ -58,7 +60,7 @@ class Trial(ABC):
 
     def around_truth(self, truth: int) -> Range:
         self.held.append(truth)
-        return Range(truth, truth, self.number(0)) if self.choose() else Range(0, 1)
+        return Range(truth, truth, self.number(0)) if self.bit() else Range(0, 1)
 
     def seek(self, number: Number) -> Number:
         self.sought.append(number)
@@ -82,17 +84,12 @@ class Trial(ABC):
 
 
 class Plain(Trial):
-    """On random numbers no larger than `reach`."""
-
-    def __init__(self, module: Any, generator: Random, reach: int) -> None:
+    def __init__(self, module: Any, draw: Draw) -> None:
         super().__init__(module)
-        self.generator, self.reach = generator, reach
+        self.draw = draw
 
-    def number(self, least: int | None = None) -> int:
-        return self.generator.randint(-self.reach if least is None else least, self.reach)
-
-    def choose(self) -> bool:
-        return self.generator.random() < 0.4
+    def number(self, least: int | None = None, most: int | None = None) -> int:
+        return self.draw(least, most)
 
 
 class Symbolic(Trial):
@@ -108,11 +105,10 @@ class Symbolic(Trial):
         self._replaced = {getattr(module, name): stand_in for name, stand_in in stand_ins.items()}
         vars(module).update(stand_ins, gcd=self.integers.gcd)
 
-    def number(self, least: int | None = None) -> Number:
-        return self.integers.fresh(least)
-
-    def choose(self) -> bool:
-        return self.path.choose()
+    def number(self, least: int | None = None, most: int | None = None) -> Number:
+        number = self.integers.fresh(least, most)
+        self.path.inputs.append(number.polynomial)
+        return number
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._replaced.get(function, function)(*arguments)
@@ -137,7 +133,7 @@ class Symbolic(Trial):
         if stride < 0:
             raise Unsound(congruence, "a stride")
         members = [x for x in self.sought if lo <= x <= hi and self.divides(stride, x - member)]
-        if not members and self.choose():
+        if not members and self.path.choose():
             raise self.module.Empty
         answer = self._holding(members)
         self.integers.order(lo, answer.lo, answer.hi, hi)
