@@ -5,7 +5,7 @@ import struct
 from collections import Counter
 from typing import NamedTuple
 
-from eqsat.ir.ops import COMPARISONS, OPS
+from eqsat.ir.ops import COMPARISONS, CONVERSIONS, OPS
 from eqsat.ir.source import InputError
 from eqsat.ir.types import BOOL, F32, F64, INDEX
 from eqsat.ir.values import Value, postorder
@@ -85,7 +85,8 @@ def spell(value: Value, args: list[Text]) -> Text:
             chosen = typed(value, chosen)
         text = f"{chosen.within(SELECT + 1)} if {test.within(SELECT + 1)} else {other.text}"
         return Text(text, SELECT, loose and chosen.loose)
-    if all(arg.loose for arg in args):
+    chooses_index = any(arg.op == "select" and arg.type is INDEX for arg in value.args) and op not in CONVERSIONS
+    if all(arg.loose for arg in args) and not chooses_index:
         args = [_pinned(value.args[0], args[0]), *args[1:]]
     if op == "cast":
         return Text(f"{value.type}({args[0].text})")

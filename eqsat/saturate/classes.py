@@ -68,6 +68,8 @@ class Classes:
         self._union(a, b)
         if a.type is INDEX and (a.op == "sum" or b.op == "sum") and (difference := a - b).parts:
             # Where the heaviest atom can be solved for, it goes from every sum that holds it.
+            if len(difference.parts) == 1 and not difference.constant:
+                difference = difference.parts[0][0]
             atom, factor = max(difference.parts, key=lambda part: lightness(part[0]))
             if abs(factor) == 1 and atom is not a and atom is not b:
                 solution = self.add(self.terms.add(atom, -factor, difference))
@@ -151,9 +153,7 @@ class Classes:
         if a.op == b.op == "const" and a is not b:
             raise Empty
         if not leader.type.is_float:
-            for old in (a, b):
-                if old is not leader:
-                    self.facts.learn(leader, self.facts.range(old))
+            self.facts.share(leader, members, (a, b))
 
     def _recombined(self, term: Term, relations: Relations) -> Term:
         """An equal term that is lighter, because some of its parts together equal something else."""

@@ -6,10 +6,10 @@ from functools import reduce
 
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.rules import ranges
-from eqsat.rules.ranges import Range, meet, point, scaled_sum, whole
+from eqsat.rules.ranges import Empty, Range, meet, point, scaled_sum, whole
 from eqsat.saturate.inequalities import is_nonnegative
 from eqsat.saturate.samples import Samples
-from eqsat.saturate.terms import Term, Terms
+from eqsat.saturate.terms import Term, Terms, by_number
 
 _ZERO, _ONE, _EITHER = point(0), point(1), Range(0, 1)
 # An `index` beyond 64 bits is the kernel's error, so cutting bounds off far past that loses nothing.
@@ -24,7 +24,9 @@ class Facts:
         self.terms = terms
         self.known: dict[Term, Range] = dict(outer.known) if outer else {}  # of atoms and primitive sums
         self.sums: dict[Term, tuple[Term, ...]] = dict(outer.sums) if outer else {}  # the known ones, by each atom
-        self.related: int = outer.related if outer else 0  # the leaves of all known sums
+        self._relating: set[Term] = set(outer._relating) if outer else set()  # the sums that are in `sums`
+        self._summed: int = outer._summed if outer else 0  # the leaves of all known sums
+        self.related: int = outer.related if outer else 0  # their leaves
         self.conditions: tuple[Term, ...] = outer.conditions if outer else ()
         self._samples: Samples | None = outer._samples if outer else None
         self.version = 0  # goes up with everything learnt
@@ -60,16 +62,21 @@ class Facts:
     def may_be_nonnegative(self, term: Term) -> bool:
         """False if a point is found at which an `index` is negative."""
         if self._samples is None:
-            self._samples = Samples(self.conditions, self.range)
+            self._samples = Samples(self.range)
+            self._samples.keep(self.conditions)
         return self._samples.least(term) >= 0
 
     def _of_sum(self, term: Term) -> Range:
-        total = point(term.constant)
+        total, cached = point(term.constant), self._ranges
         for atom, factor in term.parts:
-            total = scaled_sum(self.range(atom), factor, total)
+            total = scaled_sum(cached.get(atom) or self.range(atom), factor, total)
         if term.type.wraps:
             return ranges.wrapped(total, term.type)
-        if term.leaves & self.related and len(term.parts) > 1:
+        if len(term.parts) > 1 and term.leaves & self._summed == term.leaves:
+            primitive, factor = self.terms.primitive(term)
+            if primitive in self.known:
+                total = meet(total, scaled_sum(self.known[primitive], factor, point(term.constant)))
+        if term.leaves & self.related and len(term.parts) > 2:
             coefficients = dict(term.parts)
             for atom, factor in term.parts:
                 for known in self.sums.get(atom, ()):
@@ -124,12 +131,40 @@ class Facts:
         self._signs.clear()
         self._samples = None
 
+    def share(self, leader: Term, members: list[Term], former: tuple[Term, Term]) -> None:
+        """Two classes have become one, so what was known of either leader holds of the new one.
+
+        Of the other members only remainders are told, since they can tell their dividends something in turn.
+        """
+        a, b = map(self.range, former)
+        bounds = a if a == b else meet(a, b)
+        relate = bool(self.related) and any(
+            term.op == "sum" and self.terms.primitive(term)[0] in self._relating for term in former
+        )
+        self.learn(leader, bounds, relate=relate)
+        for member in members if self.conditions else ():
+            if member.op == "mod" and member is not leader:
+                self.learn(member, bounds, relate=relate)
+
+    def proves_either(self, disjunction: Term) -> bool:
+        """Whether it is a contradiction for every operand of an `or` to be false."""
+        if not disjunction.leaves & self.related:
+            return False
+        try:
+            Facts(self.terms, self).assume(self.terms.connect("and", map(self.terms.negation, disjunction.args)))
+        except Empty:
+            return True
+        return False
+
     def sums_of(self, leaves: int) -> list[Term]:
         """The known sums that depend on any of these leaves."""
-        return [term for term in self.known if term.op == "sum" and term.leaves & leaves]
+        return sorted((term for term in self._relating if term.leaves & leaves), key=by_number)
 
-    def learn(self, term: Term, bounds: Range, steps: int = _MAX_STEPS) -> None:
-        """Take it that the term lies in `bounds`, and draw the consequences for its operands."""
+    def learn(self, term: Term, bounds: Range, steps: int = _MAX_STEPS, relate: bool = True) -> None:
+        """Take it that the term lies in `bounds`, and draw the consequences for its operands.
+
+        With `relate`, a sum is looked for inside other sums, and used to prove inequalities. That takes time.
+        """
         old = self.range(term)
         new = meet(old, bounds)
         if new == old:
@@ -139,16 +174,18 @@ class Facts:
         if term.op == "sum" and term.type is INDEX:
             primitive, factor = self.terms.primitive(term)
             if primitive is not term:
-                self.learn(primitive, ranges.reduced(ranges.unscaled(new, factor, point(term.constant))), steps)
+                self.learn(primitive, ranges.reduced(ranges.unscaled(new, factor, point(term.constant))), steps, relate)
                 return
-            if term not in self.known:
+            self._summed |= term.leaves
+            if relate and term not in self._relating:
+                self._relating.add(term)
                 self.related |= term.leaves
                 for atom in dict.fromkeys(each for arg in term.args for each in (arg, *arg.factors)):
                     self.sums[atom] = (*self.sums.get(atom, ()), term)
         self.known[term] = new
         if steps:
             for operand, narrowed in self._consequences(term, new):
-                self.learn(operand, narrowed, steps - 1)
+                self.learn(operand, narrowed, steps - 1, relate)
 
     def _consequences(self, term: Term, bounds: Range) -> list[tuple[Term, Range]]:
         op, args = term.op, term.args

@@ -12,7 +12,7 @@ from eqsat.ir.values import Value
 from eqsat.saturate.classes import Relations, cancellations
 from eqsat.saturate.settings import Effort
 from eqsat.saturate.spell import Speller
-from eqsat.saturate.terms import Term
+from eqsat.saturate.terms import Term, leans_up
 
 _SPELLED = 4  # of the forms that look cheapest
 _SLACK = 1  # how much too dear an estimate can be
@@ -25,8 +25,7 @@ def polish(
 
     def respell() -> tuple[list[Value], list[Term]]:
         sites = _sites(roots, speller.chosen)
-        sums = (speller.chosen.get(site, site) for site in sites)
-        speller.restart([*known, *(each.args[0] - each.args[0].constant if _compares(each) else each for each in sums)])
+        speller.restart([*known, *(_compared(speller.chosen.get(site, site)) for site in sites)])
         return [speller.spell(root) for root in roots], sites
 
     values, sites = respell()
@@ -48,6 +47,14 @@ def polish(
 
 def _compares(term: Term) -> bool:
     return term.op == "ge0" or term.op == "eq0"
+
+
+def _compared(term: Term) -> Term:
+    """The sum that a comparison would compute. Any other term stands for itself."""
+    if not _compares(term):
+        return term
+    varying = term.args[0] - term.args[0].constant
+    return varying if leans_up(varying) else -varying
 
 
 def _sites(roots: Iterable[Term], chosen: dict[Term, Term]) -> list[Term]:

@@ -95,6 +95,6 @@ def _affected(root: Term, condition: Term, before: Facts, after: Facts) -> bool:
         operands = [arg for arg in term.args if not arg.type.is_float]
         if term.op != "ge0" and any(after.range(arg) != before.range(arg) for arg in operands):
             return True
-        if term.type.is_integer and len(operands) > 1 and all(arg.leaves & after.related for arg in operands):
+        if operands and all(arg.leaves & after.related for arg in operands):
             return True
     return False

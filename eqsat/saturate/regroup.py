@@ -30,7 +30,7 @@ def forms(term: Term, late: bool, literal: bool) -> Iterator[Form]:
     """Ways to write the term's own operation, and its operands as that operation would like them."""
     op, args = term.op, term.args
     if op == "sum":
-        yield from _sum(term, late)
+        yield from _sum(term)
     elif op == "ge0":
         yield from _inequality(term, late)
     elif op == "eq0":
@@ -160,11 +160,8 @@ def _pairs(term: Term) -> Iterator[Form]:
             yield term.table.connect(term.op, (other, operand)), Node(term.op, BOOL, (other, operand))
 
 
-def _sum(term: Term, late: bool) -> Iterator[Form]:
+def _sum(term: Term) -> Iterator[Form]:
     terms, type_ = term.table, term.type
     if type_.wraps and term.constant:
         op, size = ("add", term.constant) if term.constant > 0 else ("sub", -term.constant)
         yield term, Node(op, type_, (term - term.constant, terms.const(size, type_)))
-    for atom, k in term.parts if late else ():
-        if atom.op == "select" and k != 1:
-            yield atom * k, Node("mul", type_, (atom, terms.const(k, type_)))

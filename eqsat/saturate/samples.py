@@ -31,9 +31,13 @@ _MEANINGS: dict[str, Callable[..., int]] = {
 
 
 class Samples:
-    def __init__(self, conditions: Sequence[Term], bounds: Callable[[Term], Range]) -> None:
+    def __init__(self, bounds: Callable[[Term], Range]) -> None:
         self._bounds = bounds
         self._values: dict[Term, list[int]] = {}
+        self._valid: list[int] = []
+
+    def keep(self, conditions: Sequence[Term]) -> None:
+        """Use the points at which the conditions hold. Working that out may ask for samples, and finds none."""
         truths = [self._at(condition) for condition in conditions]
         self._valid = [point for point in range(_POINTS) if all(truth[point] for truth in truths)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 
 from eqsat.ir.types import BOOL, INDEX
@@ -27,7 +27,8 @@ class Saturation:
         self._bounds: dict[Term, Range] = {}  # of the terms that egglog has names for
         self._offered: set[tuple[Term, Term, bool]] = set()
         self._numbers: dict[Node, int] = {}
-        self._waiting: list[Match] = []  # matches whose guards the facts do not establish yet
+        self._applied: set[Hashable] = set()  # egglog finds a match again for each way into its classes
+        self._waiting: list[tuple[Hashable, Match]] = []  # matches whose guards the facts do not establish yet
         self._waited_for = self.facts.version
 
     def offer_as_written(self, values: Iterable[Value]) -> None:
@@ -50,7 +51,9 @@ class Saturation:
             before = classes.merges
             matches = self.engine.step(late)
             if self._waited_for != self.facts.version:
-                matches, self._waiting, self._waited_for = self._waiting + matches, [], self.facts.version
+                self._applied.difference_update(key for key, _ in self._waiting)
+                matches = [match for _, match in self._waiting] + matches
+                self._waiting, self._waited_for = [], self.facts.version
             for match in matches[: self.effort.nodes]:
                 self._apply(match)
             if classes.merges == before:
@@ -112,15 +115,19 @@ class Saturation:
 
     def _apply(self, match: Match) -> None:
         rule, (root, *columns) = match
-        terms = self.terms
-        bound = {name: self.classes.find(terms.all[number]) for name, number in zip(rule.names, columns)}
+        terms, find = self.terms, self.classes.find
+        named = [find(terms.all[number]) for number in columns[: len(rule.names)]]
+        if (key := (rule, find(terms.all[root]), *named, *columns[len(named) :])) in self._applied:
+            return
+        self._applied.add(key)
+        bound = dict(zip(rule.names, named))
         for constant, bits in zip(rule.constants, columns[len(rule.names) :]):
             bound[constant] = terms.const(number_of(bits, constant.type), constant.type)
         for test in rule.undecided:
-            lo, hi, _ = self.facts.range(self._instantiate(rule, test, bound))
-            if not lo:
+            lo, hi, _ = self.facts.range(condition := self._instantiate(rule, test, bound))
+            if not lo and not (hi and condition.op == "or" and self.facts.proves_either(condition)):
                 if hi:
-                    self._waiting.append(match)
+                    self._waiting.append((key, match))
                 return
         left = self._instantiate(rule, rule.instance.left, bound) if rule.triggered else terms.all[root]
         self.classes.merge(left, self._instantiate(rule, rule.right, bound))

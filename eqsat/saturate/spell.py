@@ -26,19 +26,24 @@ class Speller:
         self.values: dict[Term, Value] = {}
         self.chosen: dict[Term, Term] = {}  # equal terms to write instead
         self._shared: dict[Term, list[Term]] = {}  # sums that are computed anyway, by first atom, longest first
+        self._uses = Counter[Term]()  # of each primitive sum
         self._constants: dict[tuple[int, Type], Value] = {}
 
     def restart(self, sums: Iterable[Term]) -> None:
         """Forget all spellings, and from now on build on these sums where a longer one holds them."""
         self.values, self._shared = {}, {}
-        shared = {}
+        self._uses = Counter[Term]()
+        shared: dict[Term, Term] = {}  # by primitive sum, since a sum and its negation are not both needed
         for each in sums:
-            if each.type is INDEX and each.op == "sum":
-                if each.constant:
-                    shared[each] = None
+            if each.op == "sum" and each.type is INDEX:
+                primitive, factor = self.terms.primitive(each)
+                self._uses[primitive] += 1
                 if len(each.parts) > 1:
-                    shared[self._upright(each)] = None
-        for each in sorted(shared, key=lambda term: (-len(term.parts), not term.constant)):
+                    upright = factor > 0 if primitive not in shared else leans_up(primitive)
+                    shared[primitive] = primitive if upright else -primitive
+                if each.constant:
+                    shared[each] = each
+        for each in sorted(shared.values(), key=lambda term: (-len(term.parts), not term.constant)):
             self._shared.setdefault(each.parts[0][0], []).append(each)
 
     def spell(self, term: Term) -> Value:
@@ -81,7 +86,7 @@ class Speller:
         for atom in coefficients:
             for shared in self._shared.get(atom, ()) if atom in parts else ():
                 times = parts[atom] // shared.parts[0][1]
-                if shared.constant or any([parts.get(a) != j * times for a, j in shared.parts]):
+                if shared.constant or any(parts.get(a) != j * times for a, j in shared.parts):
                     continue
                 if len(shared.parts) < len(parts) or not prices.masks[self.spell(shared)] & ~paid:
                     parts = {a: k for a, k in parts.items() if a not in shared.args} | {shared: times}
@@ -91,7 +96,9 @@ class Speller:
             value = values.get(part) or self.spell(part)
             mask |= prices.masks[value]
             adds.append(weight := prices.weights[value])
-            if k != 1 and k != -1:
+            if _picks_a_constant(part):
+                has_constant = False
+            elif k != 1 and k != -1:
                 sizes.add((weight, abs(k)))
                 if (rest := abs(k) // (k & -k)) > 1:
                     odd.add((weight, rest))
@@ -112,16 +119,19 @@ class Speller:
     def _cheapest(self, options: list[Value], paid: int) -> Value:
         return min(options, key=lambda value: self.prices.of_mask(self.prices.masks[value] & ~paid))
 
-    def _upright(self, term: Term) -> Term:
-        """The sum with no constant or common factor, and with its largest coefficient positive."""
-        primitive, _ = self.terms.primitive(term)
-        return primitive if leans_up(primitive) else -primitive
-
     # Sums
 
     def _sum(self, term: Term) -> Value:
         scaled = [(self.spell(atom), k) for atom, k in term.parts]
         options = [self._combine(scaled, term.constant, term.type)]
+        for atom, k in term.parts:
+            if _picks_a_constant(atom) and (k != 1 or term.constant):
+                # Such a select is linear in its test, so it can take in its own factor and the sum's constant.
+                test, chosen, other = atom.args
+                absorbed = self.terms.apply(
+                    "select", atom.type, [test, *(arm * k + term.constant for arm in (chosen, other))]
+                )
+                return self._cheapest([*options, self.spell(term - atom * k - term.constant + absorbed)], 0)
         shared, rest = self._split_shared(term)
         if shared:
             options.append(
@@ -130,7 +140,13 @@ class Speller:
         for extra, left in ((shared, rest), ([], term)) if shared else (([], term),):
             if self.terms.ring and (factored := self._factored(left)):
                 options.append(self._combine(extra + factored, left.constant, term.type))
-        return self._cheapest(options, self.prices.mask(value for value, _ in shared)) if options[1:] else options[0]
+        return self._cheapest(options, self._paid(shared, term, rest)) if options[1:] else options[0]
+
+    def _paid(self, shared: list[Scaled], term: Term, rest: Term) -> int:
+        """The work in the shared sums, unless the term itself is the only reason for one."""
+        if len(shared) == 1 and not rest.parts and self._uses[self.terms.primitive(term)[0]] < 2:
+            return 0
+        return self.prices.mask(value for value, _ in shared) & ~1
 
     def _split_shared(self, term: Term) -> tuple[list[Scaled], Term]:
         """Multiples of the shared sums that the term holds, and what is left."""
@@ -228,8 +244,8 @@ class Speller:
                     options.append(self._compare("lt", negative - constant - 1, positive))
         if len(options) == 1:
             return options[0]
-        shared, _ = self._split_shared(varying * 2 if len(varying.parts) > 1 else varying)
-        return self._cheapest(options, self.prices.mask(value for value, _ in shared) & ~1)
+        shared, rest = self._split_shared(varying * 2)
+        return self._cheapest(options, self._paid(shared, varying, rest))
 
     def _compare(self, op: str, left: Term, right: Term) -> Value:
         if op == "le" and not right.parts and right.constant < INDEX.max:  # bounds read best as extents
@@ -238,6 +254,10 @@ class Speller:
             left, right = right, left
         value = make(op, BOOL, (self.spell(left), self.spell(right)))
         return self.prices.add(value, not (self.fits(left) and self.fits(right)))
+
+
+def _picks_a_constant(atom: Term) -> bool:
+    return atom.op == "select" and not atom.args[1].parts and not atom.args[2].parts
 
 
 def _negated(scaled: list[Scaled]) -> list[Scaled]:

@@ -21,8 +21,8 @@ _MAX_EXPANSION = 24  # a product of sums that would have more parts stays a prod
 _MAX_DEGREE = 8
 
 # The lightest term of a class stands for it. Weights favour the forms that the rules know most about, not the cheap.
-_WEIGHTS = {"floordiv": 400, "mod": 420, "tdiv": 460, "tmod": 480, "select": 600, "min": 50, "max": 50, "cast": 50}
-_WEIGHTS |= {"shr": 500, "shl": 500, "offset": 100_000}
+_WEIGHTS = {"floordiv": 400, "mod": 420, "tdiv": 460, "tmod": 480, "select": 600, "min": 15, "max": 15, "cast": 50}
+_WEIGHTS |= {"ge0": 30, "eq0": 30, "and": 30, "or": 30, "not": 10, "shr": 500, "shl": 500, "offset": 100_000}
 _BY_VARIABLE = 3000
 
 Parts = tuple[tuple["Term", int], ...]
@@ -78,6 +78,14 @@ def lightness(term: Term) -> tuple[int, int]:
 def leans_up(term: Term) -> bool:
     """Whether a sum's largest coefficient is positive. Of a sum and its negation, that one is written."""
     return max(term.parts, key=lambda part: (abs(part[1]), part[0].weight))[1] > 0
+
+
+def _is_composite(term: Term) -> bool:
+    if not term.parts:
+        return False
+    common = set(term.parts[0][0].factors).intersection(*(atom.factors for atom, _ in term.parts))
+    single = len(term.parts) == 1 and term.parts[0][0].op != "mul"
+    return gcd(term.constant, *(k for _, k in term.parts)) > 1 or (bool(common) and not single and not term.constant)
 
 
 def by_number(term: Term) -> int:
@@ -152,8 +160,13 @@ class Terms:
             term = self._new(key, op, type_, args, _WEIGHTS.get(op, 100))
             if op in DIVISIONS or (type_.is_integer and op in ("shr", "and")):
                 term.weight += term.weight // 8 + (args[1].constant.bit_length() if not args[1].parts else _BY_VARIABLE)
-                term.weight += 400 * (op == "and")
+                term.weight += 500 * (op == "and")
+                if type_ is INDEX and _is_composite(args[1]):
+                    term.weight *= 4  # so that dividing by each factor in turn is lighter
                 term.divisions += 1
+            elif op in ("and", "or", "min", "max"):  # their operands often share most of their weight
+                weights = [arg.weight for arg in args]
+                term.weight -= (sum(weights) - max(weights)) * 7 // 8 - 40 * (len(args) - 1) * (type_ is BOOL)
             elif op == "cast" and args[0].op == "sum":
                 term.weight += 100 * len(args[0].parts)
         return term
@@ -180,7 +193,7 @@ class Terms:
             return parts[0][0]
         term = self._interned.get(key := (parts, constant))
         if term is None:
-            scaled = sum([k != 1 and k != -1 for _, k in parts])
+            scaled = sum([k.bit_length() for _, k in parts]) - len(parts)
             term = self._new(key, "sum", type_, tuple([atom for atom, _ in parts]), 1 + scaled + 2 * (constant != 0))
             term.parts, term.constant = parts, constant
         return term
