@@ -11,7 +11,7 @@ from eqsat.codegen.lower import Lowering, parameter, parameters, prepare
 from eqsat.codegen.machine import HELPER_PREFIX, Define, Line, binary, cast, helper, is_resizing, verbatim
 from eqsat.codegen.names import identifier, linked_as
 from eqsat.codegen.printer import Function
-from eqsat.ir.kernel import Block, Buffer, For, Kernel, map_blocks, name_of, written
+from eqsat.ir.kernel import Block, Buffer, For, Kernel, map_blocks, name_of, walk, written
 from eqsat.ir.oracle import Oracle
 from eqsat.ir.types import I64, U32, FloatMode
 from eqsat.ir.values import FALSE, ONE, TRUE, Value, all_of, apply, conjuncts, const, negation, var
@@ -28,8 +28,9 @@ def render_cuda(kernel: Kernel, oracle: Oracle, mode: FloatMode) -> str:
     device = _Device(kernel, oracle, mode, launch)
     device.kernel_body()
     uniform: dict[Value, str] = {parameter(scalar): scalar.data for scalar in kernel.scalars}
-    body = _without_uniform(tuple(device.effects), uniform, top=True)
-    params = [*((buffer, buffer.name) for buffer in kernel.buffers), *uniform.items()]
+    _find_uniform(tuple(device.effects), uniform, top=True)
+    body = _without(tuple(device.effects), uniform)
+    params: list[tuple[Buffer | Value, str]] = [*((buffer, buffer.name) for buffer in kernel.buffers), *uniform.items()]
     params += [(_first(each), f"first_{name_of(each.loop.variable)}") for each in launch if _is_batched(each)]
     function = Function(params, outputs, body, CUDA, drop_unused=True)
 
@@ -85,17 +86,24 @@ class _Device(Lowering):
         self.block(loop.body)
 
 
-def _without_uniform(block: Block, uniform: dict[Value, str], *, top: bool = False) -> Block:
-    """Move to `uniform`, with a name for each, the values that the launcher can work out once for all threads."""
-    kept = []
+def _find_uniform(block: Block, uniform: dict[Value, str], *, top: bool) -> None:
+    """Add to `uniform`, with a name for each, the values that the launcher can work out once for all threads."""
     for effect in block:
         if isinstance(effect, Define) and _is_uniform(effect.value, uniform, top):
             uniform[effect.value] = uniform.get(effect.value) or effect.label or _description(effect.value, uniform)
-        elif isinstance(effect, Define):
-            kept.append(replace(effect, setup=_without_uniform(effect.setup, uniform)))
-        else:
-            kept.append(map_blocks(effect, lambda inner: _without_uniform(inner, uniform)))
-    return tuple(kept)
+        inside = effect.setup if isinstance(effect, Define) else tuple(walk((effect,)))[1:]
+        if top or isinstance(effect, Define):
+            _find_uniform(inside, uniform, top=False)
+
+
+def _without(block: Block, uniform: dict[Value, str]) -> Block:
+    return tuple(
+        replace(effect, setup=_without(effect.setup, uniform))
+        if isinstance(effect, Define)
+        else map_blocks(effect, lambda inner: _without(inner, uniform))
+        for effect in block
+        if not (isinstance(effect, Define) and effect.value in uniform)
+    )
 
 
 def _is_uniform(value: Value, uniform: dict[Value, str], top: bool) -> bool:

@@ -94,7 +94,12 @@ _HELPERS = {
         }
         return ($T)(quotient + 1);""",
     ),
-    "saturate": ("$T @($S x)", "return x != x ? 0 : x <= $LOW ? $MIN : x >= $HIGH ? $MAX : ($T)x;"),
+    "saturate": (
+        "$T @($S x)",
+        """
+        const $T limit = x > 0 ? $MAX : x < 0 ? $MIN : 0;
+        return ((x > $LOW) & (x < $HIGH)) ? ($T)x : limit;""",
+    ),
     "rsqrt": ("$T @($T x)", "return 1 / sqrt$F(x);"),
     # Of two floats, a NaN wins. The `left` forms are for where only `a` can be one.
     "leftmin": ("$T @($T a, $T b)", "return a >= b ? b : a;"),

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from eqsat.codegen.dialect import Dialect
 from eqsat.codegen.machine import Define, Line, is_resizing
 from eqsat.ir.kernel import Block, Buffer, Effect, For, If, Store, While, name_of, operands
 from eqsat.ir.values import Value
@@ -12,9 +13,9 @@ _MAX_DEPTH = 5  # of the expression in one statement
 _LAZY = ("?:", "&&", "||")  # evaluate only their first operand for sure
 
 
-def inline(block: Block) -> tuple[Block, set[Value]]:
+def inline(block: Block, dialect: Dialect) -> tuple[Block, set[Value]]:
     """The block with only those `Define`s that must stay statements, and the values that it uses undefined."""
-    inliner = _Inliner()
+    inliner = _Inliner(dialect)
     return inliner.block(block, _Scope(None)), set(inliner.uses)
 
 
@@ -35,7 +36,8 @@ class _Use(NamedTuple):
 class _Inliner:
     """Goes backwards, so that it meets all the uses of a value before its definition."""
 
-    def __init__(self) -> None:
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
         self.uses: dict[Value, list[_Use]] = defaultdict(list)
         self.next_stores: dict[Buffer, int] = {}
         self.position = 0
@@ -102,6 +104,8 @@ class _Inliner:
         if value.op == "load":
             # A load that is conditional for no reason would keep a loop from being vectorized.
             return (not value.args or (alone and not uses[0].lazy)) and self.is_unchanged(value.data[0], uses, scope)
+        if value.op == "/" and value.type.is_float and self.dialect.saves_instructions:
+            return False  # it has a branch, which nvcc moves nothing across: keep the linearizer's order
         return is_resizing(value) or (alone and uses[0].depth < _MAX_DEPTH)
 
     def is_unchanged(self, buffer: Buffer, uses: list[_Use], scope: _Scope) -> bool:

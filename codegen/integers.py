@@ -32,6 +32,8 @@ def literal(number: int, type_: Type = I64) -> Integer:
 def logic(op: str, args: list[Value]) -> Value:
     if op == "not":
         return args[0].args[0] if args[0].op == "!" else unary("!", args[0])
+    if args[0] is args[1]:
+        return args[0] if op in ("and", "or") else const(op == "eq", BOOL)
     if op in ("and", "or"):
         needed = [arg for arg in args if arg is not const(op == "and", BOOL)]
         if len(needed) == 1:
@@ -43,6 +45,8 @@ def wrapping(op: str, a: Integer, b: Integer, result: Type, exact: bool = False)
     """A sum, difference or product. `exact` says that it is proved to fit `result`; else it wraps."""
     work = promoted(result)
     corners = [_RING[op](*corner) for corner in product(a.bounds, b.bounds)]
+    if a.code.op == b.code.op == "const":
+        return const(result.wrap(corners[0]), result)
     if not (fits(a.bounds, work) and fits(b.bounds, work) and (exact or fits((min(corners), max(corners)), work))):
         work = unsigned(work)
     if op == "add" and b.code.op == "const" and -work.max <= b.code.data < 0:

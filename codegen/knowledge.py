@@ -11,8 +11,8 @@ from collections.abc import Callable
 from itertools import product
 
 from eqsat.ir.oracle import Oracle
-from eqsat.ir.types import F16, INDEX, Type
-from eqsat.ir.values import Value, all_of, apply, conjuncts, const, make, postorder, rebuild, var
+from eqsat.ir.types import BOOL, F16, INDEX, Type
+from eqsat.ir.values import Value, all_of, apply, conjuncts, const, make, negation, postorder, rebuild, var
 
 Bounds = tuple[int, int]
 Interval = tuple[float, float]  # of a float that is known to be finite
@@ -95,6 +95,8 @@ class Knowledge:
             return True
         view = make(value.op, value.type, tuple(self._views.get(arg, arg) for arg in value.args))
         lo, hi = bounds = self._prove(view) if value.type is INDEX else self.oracle.bounds(view)
+        if value.type is BOOL and value.op in ("and", "or") and self._is_decided(view):
+            lo = hi = int(value.op == "or")
         least, most = self.bounds(value.args[1]) if value.op in ("shl", "shr") else (0, 0)
         if value.type is INDEX and not (fits(bounds, INDEX) and least >= 0 and most <= 62):
             self._hide(value, None)
@@ -107,6 +109,17 @@ class Knowledge:
         else:
             self._views[value], self._depths[value], self._proved[value] = view, depth, bounds
         return True
+
+    def _is_decided(self, view: Value) -> bool:
+        """Whether it is like `x < 2 and x > 5`, of which compilers warn."""
+        first, second = view.args
+        if set(first.args).isdisjoint(second.args):
+            return False
+        return (
+            self.oracle.given(first).holds(negation(second))
+            if view.op == "and"
+            else self.oracle.given(negation(first)).holds(second)
+        )
 
     def _view(self, root: Value) -> Value:
         """Of a value that need not have been computed."""

@@ -2,7 +2,8 @@
 
 A value goes in the innermost block that holds all its uses, and from there out of every loop that it does not depend
 on. Within a block the effects keep their order, and a value stands just before the first one that needs it: so loads
-come before the arithmetic on them, and a value is live no longer than it must be.
+come before the arithmetic on them, and a value is live no longer than it must be. Of an operation's operands the
+largest is computed first, which keeps the fewest results waiting.
 """
 
 from __future__ import annotations
@@ -75,6 +76,7 @@ class _Placer:
     def __init__(self) -> None:
         self.depths: dict[Value, int] = {}  # of the outermost scope in which a value can be computed
         self.homes: dict[Value, _Scope] = {}
+        self.weights: dict[Value, float] = {}  # the operations in a value, written out as a tree
         self.placed: set[Value] = set()
 
     def use(self, scope: _Scope, *values: Value) -> None:
@@ -109,15 +111,21 @@ class _Placer:
         order = postorder(list(self.homes))
         for value in order:
             self.depths.setdefault(value, max((self.depths[arg] for arg in value.args), default=0))
+            self.weights[value] = sum((self.weights[arg] for arg in value.args), 1.0) if value.args else 0
         for value in reversed(order):
             self.homes[value] = self.homes[value].outside_loops(self.depths[value])
             self.use(self.homes[value], *value.args)
 
     def need(self, *roots: Value) -> None:
         """Each home is a scope that is being filled, and the effect that needs the values is not yet in it."""
-        for value in postorder(roots, self.placed):
-            self.placed.add(value)
-            if value.args:
+        pending = list(reversed(roots))
+        while pending:
+            value = pending[-1]
+            if waiting := [arg for arg in value.args if arg.args and arg not in self.placed]:
+                pending.append(max(waiting, key=self.weights.__getitem__))
+                continue
+            if pending.pop().args and value not in self.placed:
+                self.placed.add(value)
                 self.homes[value].effects.append(Let(value))
 
     def fill(self, block: Block, scope: _Scope) -> Block:

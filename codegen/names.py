@@ -26,7 +26,7 @@ _PLATFORM = _any_of(r"""
     u?int\d+_t (w?char|char\d+)_t blockIdx blockDim threadIdx gridDim warpSize dim3 cuda[A-Z]\w* linux unix i386 errno
     stdin stdout stderr math_errhandling""")
 _MACROS = _any_of(r"""
-    NULL EOF NAN INFINITY BUFSIZ MAXFLOAT NFDBITS NZERO SNAN\w* [LP]_(tmpnam|ctermid|cuserid|tmpdir)
+    CUDARTAPI\w* NULL EOF NAN INFINITY BUFSIZ MAXFLOAT NFDBITS NZERO SNAN\w* [LP]_(tmpnam|ctermid|cuserid|tmpdir)
     W(NOHANG|UNTRACED|STOPPED|EXITED|CONTINUED|NOWAIT) [A-Z\d_]+_(MAX|MIN|WIDTH|BIT|ENDIAN|ORDER|H)
     (M|FP|HUGE|MATH|CUDA|CUDART|CU|CLOCK|CLOCKS|TIME|TIMER|SEEK|EXIT|FD|ADJ|MOD|STA|RENAME|PTHREAD|MAX|PIPE|NL)_\w+""")
 _RESERVED = re.compile(f"{_KEYWORDS}|{_CALLED}|{_PLATFORM}|{_MACROS}")

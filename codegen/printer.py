@@ -31,7 +31,7 @@ class Function:
 
         Buffers not in `outputs` are `const`.
         """
-        body, free = inline(body)
+        body, free = inline(body, dialect)
         if drop_unused:
             params = [(param, name) for param, name in params if isinstance(param, Buffer) or param in free]
         self.params = [param for param, _ in params]
@@ -73,7 +73,8 @@ class Function:
         return self._names[thing]
 
     def _block(self, block: Block) -> list[str]:
-        count, lines = len(self._names), []
+        count = len(self._names)
+        lines: list[str] = []
         with self._pool.scope():
             for previous, effect, following in zip((None, *block), block, (*block[1:], None)):
                 if not _initial_value(previous, effect):
@@ -129,7 +130,9 @@ class Function:
         updates = value.op in ("+", "-", "*") and len(value.args) == 2 and value not in self._names
         if updates and self._text(value.args[0]) == target:
             yield f"{target} {value.op}= {self._text(value.args[1])};"
-        elif self._text(value) != target:
+        elif self._text(value) == target:
+            yield f"(void){target};"  # compilers warn of an assignment that does nothing
+        else:
             yield f"{target} = {self._text(value)};"
 
     def _loop(self, loop: For) -> Iterator[str]:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from eqsat.ir.evaluate import Array, dtype
@@ -103,7 +102,7 @@ def _rounding_type(kernel: Kernel, buffer: Buffer, mode: FloatMode) -> Type | No
 
 
 def _epsilon(type_: Type) -> float:
-    return float(ml_dtypes.finfo(dtype(type_)).eps)
+    return float(np.spacing(np.ones((), dtype(type_))))
 
 
 def _is_rounding(
