@@ -1,8 +1,6 @@
 import json
 from pathlib import Path
 
-import pytest
-
 from eqsat.ir.evaluate import evaluate
 from eqsat.lang.rows import parse_problem
 from eqsat.rules.prover.check import check_equal

@@ -51,6 +51,7 @@ def verdicts(text):
         "[index, i64]: x % C => x & C - 1  when C > 0 and C & C - 1 == 0",
         "[index, u64]: (x ^ y) + 2 * (x & y) => x + y",
         "[index]: x << K >> K => x",
+        "[index]: (x ^ y) % 2 => (x + y) % 2",
         "[index]: x * 16 | y => x * 16 + y  when 0 <= y < 16",
         "[u32]: x // 10 => u32(u64(x) * 3435973837 >> 35)",
         "[i32]: 0 <= x and x < n => u32(x) < u32(n)  when n >= 0",

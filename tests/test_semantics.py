@@ -120,6 +120,7 @@ UNKNOWN_OPERATIONS = {
     "lowest bit": lambda x, y: (x & y) + 100 * (y & -y),
     "without lowest bit": lambda x, y: (x & x - 1) + y,
     "constant masks": lambda x, y: (x & 10) + (y | -6),
+    "low bits": lambda x, y: (x | y) % 4,
     "bit length": lambda x, y: (x ^ y) + (1 << x.bit_length()),
 }
 

@@ -12,7 +12,7 @@ from functools import partial
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
-from eqsat.ir.ops import COMPARISONS, OPS
+from eqsat.ir.ops import COMPARISONS, DIVISIONS, OPS
 from eqsat.ir.types import BOOL, Type
 from eqsat.rules import ranges
 from eqsat.rules.prover.exact import ARITHMETIC, operate, shift
@@ -104,9 +104,7 @@ def _logic(op: str, trial: Trial) -> None:
 def _backward(op: str, trial: Trial) -> None:
     x, y = trial.number(), trial.number()
     operands, result = (trial.around(x), trial.around(y)), ARITHMETIC[op](x, y)
-    trial.seek(x)
-    if op != "floordiv" and op != "mod":
-        trial.seek(y)
+    trial.sought += [x] if op in DIVISIONS else [x, y]  # a divisor is never narrowed
     known = trial.around_truth(int(result)) if op in COMPARISONS else trial.around(result)
     for narrowed, number in zip(trial.call(trial.module.BACKWARD[op], known, *operands), (x, y), strict=True):
         trial.expect(narrowed, number)
@@ -114,7 +112,7 @@ def _backward(op: str, trial: Trial) -> None:
 
 def _inequalities(op: str, trial: Trial) -> None:
     numbers = [trial.number() for _ in range(OPS[op].arity)]
-    if op not in ("floordiv", "mod") or numbers[1] > 0:
+    if op not in DIVISIONS or numbers[1] > 0:
         polynomials = trial.call(trial.module.INEQUALITIES[op], ARITHMETIC[op](*numbers), *numbers)
         if any(polynomial < 0 for polynomial in polynomials):
             raise Unsound(polynomials, "that none is negative")

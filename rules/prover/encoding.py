@@ -8,7 +8,7 @@ from collections.abc import Callable
 import z3
 
 from eqsat.ir.ops import COMPARISONS, LIBRARY
-from eqsat.ir.types import BF16, BOOL, F16, F32, F64, I64, INDEX, Type
+from eqsat.ir.types import BF16, BOOL, F16, F32, F64, I64, INDEX, Kind, Type
 from eqsat.ir.values import Value, postorder
 from eqsat.rules.prover.claims import Claim
 from eqsat.rules.prover.solver import Expr
@@ -46,7 +46,7 @@ _SIGNED |= _unless_by_zero(
 _UNSIGNED = _SIGNED | _choices(z3.ULT) | {"lt": z3.ULT, "le": z3.ULE, "abs": lambda a: a, "shr": z3.LShR}
 _UNSIGNED |= _unless_by_zero({"tdiv": z3.UDiv, "floordiv": z3.UDiv, "tmod": z3.URem, "mod": z3.URem})
 # On integers, z3's `%` is never negative, so its `/` floors only where the divisor is positive.
-_INDEX = ORDERED | {"not": lambda a: -1 - a, "offset": lambda row, width, column: row * width + column}
+_INDEX: Meanings = ORDERED | {"not": lambda a: -1 - a, "offset": lambda row, width, column: row * width + column}
 _INDEX |= _unless_by_zero(
     {
         "tdiv": lambda a, b: z3.If(a >= 0, a / b, -(-a / b)),
@@ -76,7 +76,13 @@ _FLOAT: Meanings = {
     "min": lambda a, b: z3.If(z3.Or(a < b, z3.fpIsNaN(a, a.ctx)), a, b),
     "max": lambda a, b: z3.If(z3.Or(a > b, z3.fpIsNaN(a, a.ctx)), a, b),
 }
-_MEANINGS = {"bool": _BOOL, "index": _INDEX, "signed": _SIGNED, "unsigned": _UNSIGNED, "float": _FLOAT}
+_MEANINGS: dict[Kind, Meanings] = {
+    "bool": _BOOL,
+    "index": _INDEX,
+    "signed": _SIGNED,
+    "unsigned": _UNSIGNED,
+    "float": _FLOAT,
+}
 
 
 class Encoding:

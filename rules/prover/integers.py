@@ -159,6 +159,8 @@ class Integers:
             if b == 0:
                 raise ZeroDivisionError
             a, b = -a, -b
+        if (modulus := self.normal(b).number or 0) in (2, 4, 8):
+            self._expose_low_bits(modulus)
         quotient = self._quotient(a, b)
         self.order(0, a - b * quotient, b - 1)  # no news, but in terms of `a` and `b` as they were given
         if self.normal(b).number is None and self.is_ordered(-_WORD, a, _WORD):
@@ -175,7 +177,7 @@ class Integers:
         plain, rewritten = dividend.divide(divisor), dividend.divide(divisor, self.path.zeros)
         whole, rest = (Int(self, part) for part in min(plain, rewritten, key=lambda parts: len(parts[1].terms)))
         earlier = [quotient for other, quotient, _ in self._divisions if self.normal(other) == divisor]
-        for guess in (0, *earlier):
+        for guess in (self.lift(0), *earlier):
             if self.is_ordered(0, rest - b * guess, b - 1):
                 return whole + guess
         quotient, remainder = self.fresh(), self.fresh(0, b - 1)
@@ -282,7 +284,7 @@ class Integers:
         for (a, b), ones in product(((x, y), (y, x)), (0, 1)):
             # The low bits of `b` are all zeros, or all ones.
             common = self.normal(b + ones).content
-            for power in (*(power for _, power in self._powers), common & -common):
+            for power in (*(power for _, power in self._powers), self.lift(common & -common)):
                 if self.normal(power) != ONE and (high := self.exact_quotient(b + ones, power)) is not None:
                     return self._and_of_two(a // power, high - ones) * power + a % power * ones
         both = self.fresh(x + y + 1 if x < 0 or y < 0 else None)
@@ -293,6 +295,18 @@ class Integers:
                 self.order(both, a)
         self._opaque_ands.append((x, y, both))
         return both
+
+    def _expose_low_bits(self, modulus: int) -> None:
+        """The low bits of an `&` are the `&` of its operands' low bits, case by case."""
+        for x, y, both in self._opaque_ands:
+            first, second = (self._residue(operand, modulus) for operand in (x, y))
+            self.equate(both, modulus * self.fresh() + (first & second))
+
+    def _residue(self, x: Int, modulus: int) -> int:
+        remainder = x - self._quotient(x, self.lift(modulus)) * modulus
+        residue = next((each for each in range(modulus - 1) if remainder == each), modulus - 1)
+        self.equate(remainder, residue)
+        return residue
 
     def _lowest_bit(self, x: Int) -> Int:
         if x == 0:

@@ -16,7 +16,7 @@ from eqsat.rules.prover.claims import Claim
 from eqsat.rules.prover.encoding import ORDERED, PRECISION, Encoding, Meanings, Unsupported
 from eqsat.rules.prover.solver import Expr
 
-_REAL = ORDERED | {
+_REAL: Meanings = ORDERED | {
     "div": operator.truediv,
     "fma": lambda a, b, c: a * b + c,
     "floor": lambda a: z3.ToReal(z3.ToInt(a)),

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from eqsat.ir.evaluate import Array, compute, dtype, nearest
@@ -14,6 +13,7 @@ from eqsat.ir.types import BOOL, F64, INDEX, Type
 from eqsat.ir.values import Value, const, make, postorder
 from eqsat.rules.prover import exact
 from eqsat.rules.prover.claims import Claim, Point
+from eqsat.rules.prover.encoding import PRECISION
 from eqsat.rules.prover.verdict import Counterexample
 
 _CANDIDATES = 8  # failing samples that are tried, smallest first: one may owe its failure to 64-bit overflow
@@ -28,13 +28,15 @@ class Sample(NamedTuple):
 def edge_values(type_: Type) -> Array:
     """The values at which operations change their behaviour, and their neighbours."""
     if type_.is_float:
-        info = ml_dtypes.finfo(dtype(type_))
-        limits = [float(limit) for limit in (info.smallest_subnormal, info.smallest_normal, info.eps, info.max)]
-        numbers = [0.0, 0.1, 0.5, 1.0, 1 + limits[2], 1.5, 2.0, 2.5, 3.0, 128.0, 256.0, *limits, math.inf]
-        numbers += [2.0**bits for bits in (15, 31, 32, 63, 64) if 2.0**bits < limits[3]]
+        precision = PRECISION[type_]
+        top = (1 << type_.bits - precision - 1) - 1  # the greatest exponent
+        step, normal = 2.0 ** (1 - precision), 2.0 ** (1 - top)
+        limits = [normal * step, normal, step, (2 - step) * 2.0**top]
+        numbers = [0.0, 0.1, 0.5, 1.0, 1 + step, 1.5, 2.0, 2.5, 3.0, 128.0, 256.0, *limits, math.inf]
+        numbers += [2.0**bits for bits in (15, 31, 32, 63, 64) if bits <= top]
         return np.array([*numbers, *(-number for number in numbers), math.nan], dtype(type_))
     centres = {0, 2, type_.bits, *(1 << bits for bits in (7, 8, 15, 16, 31, 32, 63, 64))}
-    near = {sign * centre + step for centre in centres for sign in (1, -1) for step in (-1, 0, 1)}
+    near = {sign * centre + gap for centre in centres for sign in (1, -1) for gap in (-1, 0, 1)}
     return np.array(sorted(number for number in near if type_.min <= number <= type_.max), dtype(type_))
 
 

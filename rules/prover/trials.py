@@ -98,8 +98,8 @@ class Symbolic(Trial):
     def __init__(self, module: Any, path: Path, lemmas: Collection[str]) -> None:
         super().__init__(module)
         self.path, self.integers = path, Integers(path)
-        self._made: list[tuple[Range, list[Number]]] = []
-        stand_ins = {"reduced": self._reduced, "join": self._join}
+        self._made: list[tuple[Range, list[Number]]] = []  # valid ranges, each with numbers that it is known to hold
+        stand_ins: dict[str, Callable[..., Range]] = {"reduced": self._reduced, "join": self._join}
         stand_ins |= {name: partial(self._apply, lemma, getattr(module, name)) for name, lemma in LEMMAS.items()}
         stand_ins = {name: stand_in for name, stand_in in stand_ins.items() if name in lemmas}
         self._replaced = {getattr(module, name): stand_in for name, stand_in in stand_ins.items()}
@@ -111,12 +111,13 @@ class Symbolic(Trial):
         return number
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return self._replaced.get(function, function)(*arguments)
+        return super().call(self._replaced.get(function, function), *arguments)
 
     def around(self, x: Number) -> Range:
         """Its ends are unknowns of their own, which keeps facts about bounds linear."""
         a = super().around(x)
-        lo, hi = self.integers.fresh(most=x), self.integers.fresh(x)
+        lo: Number = self.integers.fresh(most=x)
+        hi: Number = self.integers.fresh(least=x)
         self.integers.equate(lo, a.lo)
         self.integers.equate(hi, a.hi)
         return self._note(Range(lo, hi, a.stride), [x])
@@ -173,7 +174,8 @@ class Symbolic(Trial):
     def _holding(self, members: list[Number]) -> Range:
         """A valid range of which nothing is known but that it holds these numbers."""
         integers = self.integers
-        stride, anchor = integers.fresh(0), members[0] if members else integers.fresh()
+        stride: Number = integers.fresh(0)
+        anchor: Number = members[0] if members else integers.fresh()
         answer = Range(anchor - stride * integers.fresh(), anchor + stride * integers.fresh(), stride)
         for x in members or [anchor]:
             integers.order(answer.lo, x, answer.hi)
