@@ -146,12 +146,15 @@ class Facts:
             if member.op == "mod" and member is not leader:
                 self.learn(member, bounds, relate=relate)
 
-    def proves_either(self, disjunction: Term) -> bool:
-        """Whether it is a contradiction for every operand of an `or` to be false."""
-        if not disjunction.leaves & self.related:
-            return False
+    def holds(self, condition: Term) -> bool:
+        """Whether a condition is proved. An `or` also is if it is a contradiction for all its operands to be false."""
+        if condition.op == "ge0":
+            return self.nonnegative(condition.args[0])
+        lo, hi, _ = self.range(condition)
+        if lo == hi or condition.op != "or" or not condition.leaves & self.related:
+            return lo == 1
         try:
-            Facts(self.terms, self).assume(self.terms.connect("and", map(self.terms.negation, disjunction.args)))
+            Facts(self.terms, self).assume(self.terms.connect("and", map(self.terms.negation, condition.args)))
         except Empty:
             return True
         return False

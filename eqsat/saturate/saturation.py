@@ -26,9 +26,10 @@ class Saturation:
         self.roots, self.engine, self.effort = roots, engine, effort
         self._bounds: dict[Term, Range] = {}  # of the terms that egglog has names for
         self._offered: set[tuple[Term, Term, bool]] = set()
+        self._wanted: set[Term] = set()  # the leaders that were last offered
         self._numbers: dict[Node, int] = {}
         self._applied: set[Hashable] = set()  # egglog finds a match again for each way into its classes
-        self._waiting: list[tuple[Hashable, Match]] = []  # matches whose guards the facts do not establish yet
+        self._waiting: dict[Hashable, Match] = {}  # matches whose guards the facts do not establish yet
         self._waited_for = self.facts.version
 
     def offer_as_written(self, values: Iterable[Value]) -> None:
@@ -49,13 +50,11 @@ class Saturation:
             if len(classes) > most or not self._offered:
                 break
             before = classes.merges
-            matches = self.engine.step(late)
-            if self._waited_for != self.facts.version:
-                self._applied.difference_update(key for key, _ in self._waiting)
-                matches = [match for _, match in self._waiting] + matches
-                self._waiting, self._waited_for = [], self.facts.version
-            for match in matches[: self.effort.nodes]:
-                self._apply(match)
+            self._apply_all(self.engine.step(late))
+            if classes.merges == before and self._waited_for != self.facts.version:
+                waiting, self._waiting, self._waited_for = self._waiting, {}, self.facts.version
+                self._applied -= waiting.keys()
+                self._apply_all(list(waiting.values()))
             if classes.merges == before:
                 break
             live = classes.settle(self.roots)
@@ -68,6 +67,7 @@ class Saturation:
         """
         classes, narrow = self.classes, self.terms.ring and not self.effort.wide
         queue, seen, reached = list(live), set(live), len(live)
+        self._wanted = seen
         for position, leader in enumerate(queue):
             if leader in self._bounds:
                 self._name(leader)
@@ -113,6 +113,14 @@ class Saturation:
                 self.engine.node(Head("const", term.type, term.type), term.number, payload(term.data, term.type))
         return term.number
 
+    def _apply_all(self, matches: list[Match]) -> None:
+        """Only those about terms that are still wanted: egglog keeps every term that it was ever offered."""
+        terms, find = self.terms.all, self.classes.find
+        subjects = [find(terms[columns[1 if rule.triggered and rule.names else 0]]) for rule, columns in matches]
+        wanted = [match for match, about in zip(matches, subjects) if about in self._wanted or about.type is BOOL]
+        for match in wanted[: self.effort.nodes]:
+            self._apply(match)
+
     def _apply(self, match: Match) -> None:
         rule, (root, *columns) = match
         terms, find = self.terms, self.classes.find
@@ -124,10 +132,8 @@ class Saturation:
         for constant, bits in zip(rule.constants, columns[len(rule.names) :]):
             bound[constant] = terms.const(number_of(bits, constant.type), constant.type)
         for test in rule.undecided:
-            lo, hi, _ = self.facts.range(condition := self._instantiate(rule, test, bound))
-            if not lo and not (hi and condition.op == "or" and self.facts.proves_either(condition)):
-                if hi:
-                    self._waiting.append((key, match))
+            if not self.facts.holds(self._instantiate(rule, test, bound)):
+                self._waiting[key] = match
                 return
         left = self._instantiate(rule, rule.instance.left, bound) if rule.triggered else terms.all[root]
         self.classes.merge(left, self._instantiate(rule, rule.right, bound))
