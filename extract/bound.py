@@ -14,6 +14,7 @@ from eqsat.extract.budget import Budget
 from eqsat.extract.problem import Problem
 
 _LEAF = -1
+_STEPS_BETWEEN_CHECKS = 10_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class _Depths:
             for user in users[eclass]:
                 if deepest[user] == eclass:
                     below = value
+                    steps += len(children[user]) // 4
                     for child in children[user]:
                         if depth[child] > below:
                             below, deepest[user] = depth[child], child
@@ -63,6 +65,9 @@ class _Depths:
                     if below < depth[owner[user]]:
                         depth[owner[user]] = below
                         push(queue, (below, owner[user]))
+            if steps > _STEPS_BETWEEN_CHECKS:
+                self.budget.spend(steps // 2)
+                steps = 0
         self.budget.spend(steps // 2)
 
 

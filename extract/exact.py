@@ -14,7 +14,7 @@ from eqsat.extract.solver import Solver
 
 _BOUND_STEPS = 1_500_000
 _BRANCH_STEPS = 100_000  # about as long as the solver takes to start
-_STEPS_BETWEEN_POLLS = 10_000
+_STEPS_BETWEEN_POLLS = 50_000
 _FIRST_TURN_SECONDS = 1.5
 # The budget of `extract_exact`: steps for each node, and branches for the solver.
 _MOST_STEPS_PER_NODE = 200
@@ -54,7 +54,7 @@ def _solve_repeatably(solver: Solver, searches: list[Search], _: Budget) -> None
 
 
 def _solve_in_turns(solver: Solver, searches: list[Search], _: Budget) -> None:
-    """Anneals here while the solver works. A hard part gives way to the others, and gets twice as long next time."""
+    """Searches here while the solver works. A hard part gives way to the others, and gets twice as long next time."""
     turns = deque((search, _FIRST_TURN_SECONDS) for search in searches)
     while turns:
         search, seconds = turns.popleft()
@@ -64,7 +64,9 @@ def _solve_in_turns(solver: Solver, searches: list[Search], _: Budget) -> None:
             if turns and time.monotonic() > end:
                 turns.append((search, 2 * seconds))
                 break
-            search.anneal(search.core.size + _STEPS_BETWEEN_POLLS)
+            if not search.core.has_rewards:  # or the bound is too weak to close a branch
+                search.branch(_STEPS_BETWEEN_POLLS)
+            search.anneal(search.core.size + _STEPS_BETWEEN_POLLS / 4)
             _collect(solver, search, 0)
 
 

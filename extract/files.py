@@ -9,7 +9,7 @@ from pathlib import Path
 from eqsat.extract.graph import ExtractionError
 
 MOST_UNZIPPED_BYTES = 512 << 20
-_CHUNK = 4 << 20
+_CHUNK = 1 << 16
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -28,14 +28,14 @@ def read_text(source: Path | io.BufferedIOBase) -> str:
 
 
 def _unzipped(data: bytes) -> bytes:
-    unzipped = io.BytesIO()
+    """Measures the contents before keeping any, so that refusing them takes no memory."""
     try:
         with gzip.open(io.BytesIO(data)) as file:
-            while unzipped.write(file.read(_CHUNK)):
-                if unzipped.tell() > MOST_UNZIPPED_BYTES:
+            while file.read(_CHUNK):
+                if file.tell() > MOST_UNZIPPED_BYTES:
                     raise ExtractionError(
                         f"it expands to more than {MOST_UNZIPPED_BYTES >> 20} MiB: if that is intended, unzip it first"
                     )
+        return gzip.decompress(data)
     except (OSError, EOFError, zlib.error) as error:
         raise ExtractionError(f"the gzip data is damaged or cut short: {error}") from None
-    return unzipped.getvalue()

@@ -44,7 +44,7 @@ class Program:
         self._problem = problem = search.core
         self._cycles: list[list[int]] = []
         self._highs: Any = highspy.Highs()  # type: ignore[no-untyped-call, unused-ignore]
-        self._set(output_flag=False, threads=1, mip_rel_gap=0.0)
+        self._set(output_flag=False, threads=1, mip_rel_gap=0.0, mip_heuristic_run_feasibility_jump=False)
         self._highs.cbMipImprovingSolution.subscribe(lambda event: self._take_solution(event.data_out.mip_solution))
         self._highs.cbMipInterrupt.subscribe(self._on_progress)
 

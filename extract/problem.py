@@ -130,11 +130,11 @@ class Problem:
 
 
 def cheapest_trees(
-    problem: Problem, cost: Sequence[float], repeats: Sequence[tuple[int, ...]] | None = None
+    problem: Problem, cost: Sequence[float], repeats: Mapping[int, Mapping[int, int]] | None = None
 ) -> tuple[Choice, dict[int, float]]:
     """Knuth's algorithm: the cheapest tree of each class that has one, children first, and what it costs.
 
-    A node pays once for each distinct child, or as often as its `repeats` list it. Ties go to the earlier node.
+    A node pays once for each distinct child, or as often as `repeats` says for it. Ties go to the earlier node.
     With negative costs the trees are valid, but may not be the cheapest.
     """
     eclass_of, users, push, pop = problem.eclass, problem.users, heapq.heappush, heapq.heappop
@@ -149,7 +149,7 @@ def cheapest_trees(
             continue
         choice[eclass], value[eclass] = node, least
         for user in users[eclass]:
-            total[user] += least * repeats[user].count(eclass) if repeats else least
+            total[user] += least * repeats[user][eclass] if repeats and user in repeats else least
             waiting[user] -= 1
             if not waiting[user] and eclass_of[user] not in choice:
                 push(ready, (total[user], user))

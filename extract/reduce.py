@@ -5,15 +5,13 @@ to a problem that has one.
 """
 
 import copy
-from functools import reduce
-from operator import or_
+from collections import defaultdict
 from typing import TypeAlias
 
 from eqsat.extract.budget import Budget
 from eqsat.extract.problem import Option, Problem, Solution
+from eqsat.extract.survey import survey
 
-# Sets of classes are kept as bits of an integer, which takes quadratic space.
-_MOST_CLASSES_FOR_BITS = 25_000
 # Copying more children than this into a user would make a long chain quadratic.
 _WIDEST_INLINED = 12
 _WORTH_ANOTHER_ROUND = 0.9
@@ -72,22 +70,15 @@ def _without_hopeless_nodes(problem: Problem) -> Problem:
 def _folded(problem: Problem, derivation: list[int], budget: Budget) -> Problem:
     """Pays for the classes that every solution has, inlines those with one option, and drops dominated options.
 
+    The cost of a private class moves into its users, since only one of them can be chosen.
     `derivation` lists the classes so that each has a node whose children come before it.
     """
     budget.spend(2 * problem.size)
-    members, owner = problem.members, problem.eclass
+    members = problem.members
     rank = {eclass: index for index, eclass in enumerate(derivation)}
     groups = [group if len(group) == 1 else sorted(group, key=rank.__getitem__) for group in problem.groups]
-    roots = set(problem.roots)
-    # At most one chosen node uses a private class, so its cost can be charged to its users.
-    private = {eclass for eclass, users in problem.users.items() if users and owner[users[0]] == owner[users[-1]]}
-    circular: set[int] = set()
-    if len(members) <= _MOST_CLASSES_FOR_BITS:
-        bit = {eclass: 1 << index for index, eclass in enumerate(members)}
-        unavoidable, circular = _unavoidable(problem, groups, bit, budget)
-        shareable = _shareable(problem, bit)
-        roots.update([eclass for eclass in bit if bit[eclass] & unavoidable])
-        private.update([eclass for eclass in bit if not bit[eclass] & shareable])
+    known = survey(problem, groups, budget)
+    roots, private, circular = set(known.required), known.private, known.circular
 
     paid, settled = problem.paid, list(problem.settled)
     options: dict[int, list[Option]] = {}
@@ -106,20 +97,18 @@ def _folded(problem: Problem, derivation: list[int], budget: Budget) -> Problem:
             if eclass in roots:
                 paid += least
                 own, least = _cheaper(own, least), 0
-            if len(own) == 1 and before_users and (not least or eclass in private):
-                if eclass in roots and (len(group) == 1 or len(children) <= _WIDEST_INLINED):
-                    roots.remove(eclass)
-                    roots.update(children)
-                elif len(children) > _WIDEST_INLINED:
-                    options[eclass] = own
-                    continue
+            options[eclass] = own
+            if not before_users or (least and eclass not in private):
+                continue
+            if len(own) == 1 and (len(children) <= _WIDEST_INLINED or (eclass in roots and len(group) == 1)):
                 settled.append(pick)
                 stand_ins[eclass] = least, children
-            elif least and before_users and eclass in private:
+                if eclass in roots:
+                    roots.remove(eclass)
+                    roots.update(children)
+            elif least:
                 options[eclass] = _cheaper(own, least)
                 stand_ins[eclass] = least, frozenset([eclass])
-            else:
-                options[eclass] = own
         # A root is there anyway, so an edge to it matters only where it could close a cycle.
         for eclass in present:
             stand_ins[eclass] = 0, frozenset()
@@ -148,7 +137,7 @@ def _substituted(option: Option, stand_ins: dict[int, _StandIn]) -> Option:
 def _undominated(options: list[Option], has_rewards: bool) -> list[Option]:
     """The options for which no other is as cheap and needs only some of the same children, cheapest first."""
     kept: dict[frozenset[int], Option] = {}
-    by_least_child: dict[int, list[frozenset[int]]] = {}
+    filed: dict[int, list[frozenset[int]]] = defaultdict(list)  # each kept option, under its least common child
     for option in sorted(options, key=lambda option: (option[0], len(option[1]))):
         children = option[1]
         if children in kept:
@@ -157,59 +146,7 @@ def _undominated(options: list[Option], has_rewards: bool) -> list[Option]:
             kept[children] = option
         elif not children:
             return [*kept.values(), option]
-        elif not any(other <= children for child in children for other in by_least_child.get(child, ())):
+        elif not any(other <= children for child in children for other in filed[child]):
             kept[children] = option
-            by_least_child.setdefault(min(children), []).append(children)
+            min([filed[child] for child in children], key=len).append(children)
     return list(kept.values())
-
-
-def _unavoidable(
-    problem: Problem, groups: list[list[int]], bit: dict[int, int], budget: Budget
-) -> tuple[int, set[int]]:
-    """The classes that every solution has, as bits, and the nodes that cannot avoid their own class."""
-    members, children = problem.members, problem.children
-    within = dict.fromkeys(bit, -1)  # the classes in every term of a class: a greatest fixed point, from "all"
-    circular = set()
-    for group in groups:
-        changed = True
-        while changed:
-            changed = False
-            for eclass in group:
-                common = -1
-                for node in members[eclass]:
-                    below = 0
-                    for child in children[node]:
-                        below |= within[child]
-                    common &= below
-                common |= bit[eclass]
-                if common != within[eclass]:
-                    within[eclass], changed = common, len(group) > 1
-            if changed:
-                budget.spend(len(group))
-        if len(group) > 1:
-            for eclass in group:
-                own = bit[eclass]
-                circular.update([n for n in members[eclass] for child in children[n] if within[child] & own])
-    return reduce(or_, [within[root] for root in problem.roots]), circular
-
-
-def _shareable(problem: Problem, bit: dict[int, int]) -> int:
-    """The classes, as bits, that two children of one node can both reach, or two roots."""
-    reach = dict(bit)
-    shareable = 0
-    for group in problem.groups:
-        below = 0
-        for eclass in group:
-            below |= bit[eclass]
-            for child in problem.below[eclass]:
-                below |= reach[child]
-        for eclass in group:
-            reach[eclass] = below
-        if len(group) > 1:
-            shareable |= below
-    for siblings in {problem.root_set, *problem.children}:
-        earlier = 0
-        for eclass in siblings:
-            shareable |= earlier & reach[eclass]
-            earlier |= reach[eclass]
-    return shareable

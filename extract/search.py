@@ -16,6 +16,7 @@ from eqsat.extract.reduce import reduced
 RELATIVE_TOLERANCE = 1e-9
 _WORTH_REDUCING = 0.9
 _STEPS_PER_CASE = 6  # roughly, for each node and edge
+_MOST_CASES = 2000  # they take memory, and so many are the solver's job
 _FEWEST_SWEEPS, _MOST_SWEEPS = 8, 200
 _COOLING = 0.2
 
@@ -61,8 +62,8 @@ class Search:
             self.best = solution
 
     def descend(self) -> None:
-        """Improves the cheapest trees by local search."""
-        self._descend(self.core, self.core.trees[0])
+        """Improves the best choice by local search."""
+        self._descend(self.core, self._refreshed(self.core, self.guess))
 
     def follow(self, weights: Mapping[int, float]) -> None:
         """Finds a solution of `core` close to these weights on its nodes, which may be fractional or form cycles."""
@@ -78,7 +79,7 @@ class Search:
     def branch(self, steps: float) -> None:
         """Goes on from `tighten` with branch and bound, lowest bound first."""
         stop = self.budget.spent + steps - _STEPS_PER_CASE * self.core.size
-        while self._cases and not self.solved and self.budget.spent < stop:
+        while 0 < len(self._cases) < _MOST_CASES and not self.solved and self.budget.spent < stop:
             floor, _, case = heapq.heappop(self._cases)
             self._expand(case(), floor, steps)
 

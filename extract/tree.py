@@ -1,5 +1,6 @@
 """Extraction by tree cost, which pays for a class each time that it is used, as egg's own extractor does."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from eqsat.extract.graph import Graph, Node, dag_cost, needed
@@ -10,7 +11,11 @@ from eqsat.extract.problem import Problem, cheapest_trees
 def run_tree(graph: Graph) -> Outcome:
     """The least tree cost, unless the graph has both cycles and negative costs. The outcome prices it as a DAG."""
     problem = Problem.of(graph)
-    repeats = [graph.nodes[pick].children for _, _, pick in problem.options]
+    repeats = {
+        node: Counter(graph.nodes[pick].children)
+        for node, (_, distinct, pick) in enumerate(problem.options)
+        if len(distinct) < len(graph.nodes[pick].children)
+    }
     trees, _ = cheapest_trees(problem, problem.cost, repeats)
     problem.check_roots(trees)
     choices = {eclass: problem.options[node][2] for eclass, node in trees.items()}
