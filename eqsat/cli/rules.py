@@ -12,7 +12,7 @@ import typer
 if TYPE_CHECKING:
     from eqsat.rules.syntax import Rule
 
-RuleFiles = Annotated[list[Path] | None, typer.Argument(metavar="[FILE.rules]...", show_default=False)]
+RuleFiles = Annotated[list[Path] | None, typer.Argument(metavar="FILE.rules", help="Rule files.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 _CLAUSES = {"left": "left", "=>": "right", "when": "when", "only": "only", "for": "for"}
 

@@ -160,7 +160,7 @@ class Integers:
                 raise ZeroDivisionError
             a, b = -a, -b
         if (modulus := self.normal(b).number or 0) in (2, 4, 8):
-            self._expose_low_bits(modulus)
+            self._expose_low_bits(modulus.bit_length() - 1)
         quotient = self._quotient(a, b)
         self.order(0, a - b * quotient, b - 1)  # no news, but in terms of `a` and `b` as they were given
         if self.normal(b).number is None and self.is_ordered(-_WORD, a, _WORD):
@@ -296,17 +296,16 @@ class Integers:
         self._opaque_ands.append((x, y, both))
         return both
 
-    def _expose_low_bits(self, modulus: int) -> None:
-        """The low bits of an `&` are the `&` of its operands' low bits, case by case."""
-        for x, y, both in self._opaque_ands:
-            first, second = (self._residue(operand, modulus) for operand in (x, y))
-            self.equate(both, modulus * self.fresh() + (first & second))
-
-    def _residue(self, x: Int, modulus: int) -> int:
-        remainder = x - self._quotient(x, self.lift(modulus)) * modulus
-        residue = next((each for each in range(modulus - 1) if remainder == each), modulus - 1)
-        self.equate(remainder, residue)
-        return residue
+    def _expose_low_bits(self, count: int) -> None:
+        """Each low bit of an `&` is the lesser of its operands' bits."""
+        for numbers in self._opaque_ands:
+            for _ in range(count):
+                x, y, both = numbers
+                x_half, y_half, half = (self._quotient(each, self.lift(2)) for each in numbers)
+                first, second, bit = x - 2 * x_half, y - 2 * y_half, both - 2 * half
+                self.order(first + second - 1, bit, first)
+                self.order(bit, second)
+                numbers = x_half, y_half, half
 
     def _lowest_bit(self, x: Int) -> Int:
         if x == 0:
