@@ -11,7 +11,7 @@ from eqsat.extract.search import Search
 # Reductions and the first local search come first. The later stages share what those leave of these steps.
 _STEPS, _STEPS_PER_NODE = 400_000, 50
 # The hard limit is the larger of these. It keeps the time linear however large or contrived the graph is.
-_MOST_STEPS, _MOST_STEPS_PER_NODE_OR_EDGE = 600_000, 5.5
+_MOST_STEPS, _MOST_STEPS_PER_NODE_OR_EDGE = 600_000, 5
 
 
 def extract_fast(graph: Graph, start: Mapping[int, int] | None = None) -> dict[int, int]:

@@ -121,7 +121,7 @@ class Selection:
         return best
 
     def _closes_cycle(self, node: int) -> bool:
-        if not self.problem.has_cycles:
+        if not self.problem.may_have_cycles:
             return False
         eclass, children, level = self.problem.eclass[node], self.problem.children, self._level
         floor, seen, pending = level[eclass], set(), [node]
@@ -142,7 +142,7 @@ class Selection:
             self.cost += problem.cost[node] - problem.cost[old]
             self._hold(problem.children[node])
             self._release(problem.children[old])
-        if problem.has_cycles:
+        if problem.may_have_cycles:
             level, lowered = self._level, [eclass]
             for user in lowered:
                 for child in problem.children[self.choice[user]]:

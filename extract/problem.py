@@ -124,7 +124,7 @@ class Problem:
         return list(strongly_connected(self.below))
 
     @cached_property
-    def has_cycles(self) -> bool:
+    def may_have_cycles(self) -> bool:
         """No node is its own child, so a cycle takes two classes."""
         return len(self.groups) < len(self.members)
 

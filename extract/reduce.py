@@ -112,7 +112,9 @@ def _folded(problem: Problem, derivation: list[int], budget: Budget) -> Problem:
         # A root is there anyway, so an edge to it matters only where it could close a cycle.
         for eclass in present:
             stand_ins[eclass] = 0, frozenset()
-    return Problem(options, sorted(roots), paid, settled)
+    folded = Problem(options, sorted(roots), paid, settled)
+    folded.may_have_cycles = problem.may_have_cycles  # folding adds none, and looking again takes a whole pass
+    return folded
 
 
 def _cheaper(options: list[Option], amount: float) -> list[Option]:

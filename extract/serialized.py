@@ -55,7 +55,9 @@ def numbered(
             hint = ": children name nodes, not classes" if error.args[0] in classes else ""
             raise ExtractionError(f"node {name!r} has the child {error.args[0]!r}, which is not a node{hint}") from None
         price = None if node.subsumed or node.cost is None else cost(node) if cost else node.cost
-        nodes.append(Node(class_of[name], _checked_cost(name, price), children))
+        if type(price) is not float or not abs(price) < _LARGEST_COST:
+            price = _checked_cost(name, price)
+        nodes.append(Node(classes[node.eclass], price, children))
     return Graph(nodes, [classes[eclass] for eclass in _root_classes(egraph, roots, classes)]), list(classes)
 
 
