@@ -35,18 +35,28 @@ class Options:
     without: Iterable[str] = ()  # rules, rule sets and loop passes to leave out
     trust: Iterable[str] = ()  # added rules that may run though the prover cannot decide them
 
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        return tuple(map(str, _several(self.without)))
+
     def settings(self) -> Settings:
         """Reads and proves the added rules."""
         for name, known in (("target", COSTS), ("float", FLOAT_MODES), ("effort", EFFORTS)):
             if getattr(self, name) not in known:
                 raise InputError(f"{name} must be one of {', '.join(known)}, not {getattr(self, name)!r}")
         extra = tuple(rule for path in _several(self.rules) for rule in load_rules(Path(path)))
-        selection = select_rules(extra, tuple(map(str, _several(self.without))))
+        selection = select_rules(extra, self.left_out, _passes)
         if added := [rule for rule in extra if rule in selection.rules]:
             from eqsat.rules.prover.admit import admit
 
             admit(added, set(map(str, _several(self.trust))))
         return Settings(selection, self.float, COSTS[self.target], EFFORTS[self.effort])
+
+
+def _passes() -> list[str]:
+    from eqsat.loops.schedule import PASSES
+
+    return ["loops", *PASSES]
 
 
 def _several(items: Iterable[str | PathLike[str]]) -> list[str | PathLike[str]]:

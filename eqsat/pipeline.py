@@ -1,21 +1,23 @@
 """The way from a kernel to code, and from an expression to a cheaper one."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Unpack
 
 from eqsat.ir.kernel import Kernel
+from eqsat.ir.prune import prune
 from eqsat.ir.source import InputError
 from eqsat.ir.subscripts import check_subscripts
 from eqsat.ir.text import show
 from eqsat.ir.values import Value
 from eqsat.lang.rows import Declaration, Problem, parse_problem
+from eqsat.loops.schedule import Shaper
 from eqsat.options import Keywords, Options
 from eqsat.rules.ranges import Empty
 from eqsat.saturate.kernels import relax_kernel, simplify_kernel
 from eqsat.saturate.oracle import RangeOracle
-from eqsat.saturate.scope import Scope
-from eqsat.saturate.settings import Settings
+from eqsat.saturate.scope import Change, Scope
+from eqsat.saturate.settings import PLAIN, Settings
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Optimized:
     original: Kernel
     kernel: Kernel
     settings: Settings
+    notes: Sequence[str] = ()  # what the loop passes did
+    changes: Sequence[Change] = ()  # each exact replacement of a value, with what holds where it was made
 
     def c(self) -> str:
         from eqsat.codegen.c import render_c
@@ -54,10 +58,18 @@ class Optimized:
 
 def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
     """Optimize a kernel. Raises `InputError` if it is provably wrong."""
-    settings = Options(**keywords).settings()
+    options = Options(**keywords)
+    settings = options.settings()
     check_subscripts(kernel, RangeOracle())
-    simplified = simplify_kernel(kernel, settings)
-    return Optimized(kernel, relax_kernel(simplified, settings), settings)
+    changes: list[Change] = []
+    shaper = Shaper(
+        lambda each: simplify_kernel(each, replace(settings, effort=PLAIN), changes), RangeOracle, options.left_out
+    )
+    shaped = prune(kernel)
+    if "loops" not in options.left_out and options.target != "portable":
+        shaped = shaper.for_cpu(shaped, options.float) if options.target == "c" else shaper.for_gpu(shaped)
+    simplified = simplify_kernel(shaped, settings, changes)
+    return Optimized(kernel, relax_kernel(simplified, settings), settings, shaper.notes, changes)
 
 
 def solve(problem: Problem, settings: Settings) -> Value:

@@ -1,5 +1,6 @@
 """The built-in rules, users' rule files, and the choice among them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -49,12 +50,15 @@ def _checked_rules(text: str, path: Path) -> tuple[Rule, ...]:
     return tuple(rules.values())
 
 
-def select_rules(extra: tuple[Rule, ...] = (), without: tuple[str, ...] = ()) -> Selection:
-    """The built-in and `extra` rules, less the rules and rule sets named in `without`."""
+def select_rules(extra: tuple[Rule, ...] = (), without: tuple[str, ...] = (), others: Callable[[], list[str]] = list) -> Selection:
+    """The built-in and `extra` rules, less the rules and rule sets named in `without`.
+
+    `others` gives the names of what else can be left out.
+    """
     rules = built_in_rules() + extra
     known = sorted({REGROUP, *(rule.name for rule in rules), *(rule.group for rule in rules)})
     for name in without:
-        if name not in known:
-            raise InputError(f"there is no rule or rule set named {name}{suggestion(name, known)}")
+        if name not in known and name not in others():
+            raise InputError(f"there is no rule, rule set or pass named {name}{suggestion(name, known + others())}")
     kept = tuple(rule for rule in rules if rule.name not in without and rule.group not in without)
     return Selection(kept, REGROUP not in without and "algebra" not in without)

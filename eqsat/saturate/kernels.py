@@ -29,15 +29,15 @@ from eqsat.ir.source import InputError, Place
 from eqsat.ir.values import FALSE, TRUE, ZERO, Value, apply, negation, postorder, rebuild, row_major
 from eqsat.rules.ranges import Empty
 from eqsat.saturate.prices import Prices
-from eqsat.saturate.scope import Scope, lowered
+from eqsat.saturate.scope import Change, Scope, lowered
 from eqsat.saturate.settings import Settings
 
 _USUAL_TRIPS = 16  # also the most that a loop counts for, so that outer loops still matter
 _MOST_WEIGHT = 1 << 24
 
 
-def simplify_kernel(kernel: Kernel, settings: Settings) -> Kernel:
-    """An equal kernel, bit for bit, that costs no more. Subscripts become offsets, unless that rule is left out."""
+def simplify_kernel(kernel: Kernel, settings: Settings, changes: list[Change]) -> Kernel:
+    """An equal kernel, bit for bit, that costs no more. Adds what it replaces to `changes`."""
     kernel = prune(kernel)
     scope = Scope.outermost(settings)
     _weigh(kernel.body, 1, scope.weights)
@@ -50,7 +50,10 @@ def simplify_kernel(kernel: Kernel, settings: Settings) -> Kernel:
     prices = Prices(settings.costs, scope.weights, ())
     before, after = _computed(kernel), _computed(result)
     prices.add_all(before + after)
-    return result if prices.total(after) <= prices.total(before) else kernel
+    if prices.total(after) > prices.total(before):
+        return kernel
+    changes += [(rebuild(old, {}, lowered), new, facts) for old, new, facts in scope.changes]
+    return result
 
 
 def relax_kernel(kernel: Kernel, settings: Settings) -> Kernel:

@@ -38,7 +38,7 @@ class Saturator:
             saturation.run()
             if depth < self.effort.nesting and self._refine(classes, roots, depth + 1):
                 saturation.run()
-            if not depth:
+            if self.effort.late and not depth:
                 saturation.run(late=True)
 
     def _refine(self, classes: Classes, roots: Sequence[Term], depth: int) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from eqsat.ir.cost import count_divisions
 from eqsat.ir.types import INDEX, FloatMode
-from eqsat.ir.values import TRUE, Value, apply, make, postorder, rebuild
+from eqsat.ir.values import TRUE, Value, all_of, apply, make, postorder, rebuild
 from eqsat.rules.ranges import Empty
 from eqsat.saturate.choose import Choices
 from eqsat.saturate.classes import Classes
@@ -25,6 +25,8 @@ from eqsat.saturate.terms import Term, Terms
 _BATCH = 300  # values
 _FLOAT_BATCH = 1000
 
+Change = tuple[Value, Value, Value]  # a value, what replaced it, and what holds where it did
+
 
 @dataclass
 class Scope:
@@ -35,6 +37,8 @@ class Scope:
     weights: dict[Value, int] = field(default_factory=dict)  # how often each variable changes
     available: ChainMap[Value, None] = field(default_factory=ChainMap)  # what has been computed on the way here
     successors: list[tuple[Value, Value]] = field(default_factory=list)  # what each value became, in all scopes
+    changes: list[Change] = field(default_factory=list)  # in all scopes
+    condition: Value = TRUE  # all that the facts came from
     outer: Classes | None = None
     latest: Classes | None = None
 
@@ -49,7 +53,12 @@ class Scope:
             facts = Facts(facts.terms, facts)
             facts.assume(facts.terms.operand(condition))
         return replace(
-            self, facts=facts, available=self.available.new_child(), outer=self.latest or self.outer, latest=None
+            self,
+            facts=facts,
+            condition=all_of([self.condition, condition]),
+            available=self.available.new_child(),
+            outer=self.latest or self.outer,
+            latest=None,
         )
 
     def simplify(self, roots: Sequence[Value]) -> list[Value]:
@@ -60,7 +69,9 @@ class Scope:
         def improve(pieces: list[Value]) -> list[Value]:
             return [value for batch in batches(pieces, _BATCH) for value in self._improve(batch, "strict")]
 
-        return in_pieces(roots, tall, self.weights, improve)
+        results = in_pieces(roots, tall, self.weights, improve)
+        self.changes += [(old, new, self.condition) for old, new in zip(roots, results) if old is not new]
+        return results
 
     def relax(self, roots: Sequence[Value]) -> list[Value]:
         """Apply the float rules that are not exact. Give all of a program's values at once, in its outermost scope.

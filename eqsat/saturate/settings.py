@@ -19,6 +19,7 @@ class Effort:
     nesting: int  # of the conditions under which parts are saturated again
     candidates: int  # for each sum, in the search for its cheapest form
     passes: int  # of that search, over all sums
+    late: bool = True  # whether to offer other spellings, once the rules have finished
     wide: bool = False  # whether rules see every form of an `index`, and not just the lightest
     exact: bool = False  # whether the final choice is searched for exhaustively
 
@@ -28,6 +29,8 @@ EFFORTS: dict[EffortName, Effort] = {
     "default": Effort(rounds=40, nodes=3000, nesting=2, candidates=40, passes=2),
     "max": Effort(rounds=60, nodes=6000, nesting=3, candidates=600, passes=4, wide=True, exact=True),
 }
+# Between loop passes, which read plain sums, divisions and comparisons best.
+PLAIN = Effort(rounds=24, nodes=3000, nesting=0, candidates=0, passes=0, late=False)
 
 
 @dataclass(frozen=True)

@@ -138,8 +138,9 @@ class Speller:
                 self._combine(shared + [(self.spell(a), k) for a, k in rest.parts], rest.constant, term.type)
             )
         for extra, left in ((shared, rest), ([], term)) if shared else (([], term),):
-            if self.terms.ring and (factored := self._factored(left)):
-                options.append(self._combine(extra + factored, left.constant, term.type))
+            for order in (1, -1) if self.terms.ring else ():
+                if factored := self._factored(left, order):
+                    options.append(self._combine(extra + factored, left.constant, term.type))
         return self._cheapest(options, self._paid(shared, term, rest)) if options[1:] else options[0]
 
     def _paid(self, shared: list[Scaled], term: Term, rest: Term) -> int:
@@ -166,17 +167,25 @@ class Speller:
                     break
         return found, rest
 
-    def _factored(self, term: Term) -> list[Scaled] | None:
-        """The parts with the commonest factor of their products taken out, as Horner would."""
+    def _factored(self, term: Term, order: int) -> list[Scaled] | None:
+        """The parts with a factor of several products taken out, as Horner would.
+
+        For an `order` of 1 that is the commonest, and for -1 the one that changes most often.
+        """
         if not any(atom.op == "mul" for atom, _ in term.parts):
             return None
         counts = Counter(factor for atom, _ in term.parts for factor in dict.fromkeys(atom.factors))
-        factor = max(counts, key=lambda each: (counts[each], -self.prices.weights[self.spell(each)]))
-        if counts[factor] < 2:
+        ranks = {
+            each: (count, self.prices.weights[self.spell(each)] * -order)[::order]
+            for each, count in counts.items()
+            if count > 1
+        }
+        if not ranks:
             return None
+        factor = max(ranks, key=ranks.__getitem__)
         inside, outside = self.terms.split(term, factor)
         product = self._make("mul", term.type, self.spell(inside), self.spell(factor))
-        return [(product, 1), *(self._factored(outside) or [(self.spell(atom), k) for atom, k in outside.parts])]
+        return [(product, 1), *(self._factored(outside, order) or [(self.spell(atom), k) for atom, k in outside.parts])]
 
     def _combine(self, scaled: list[Scaled], constant: int, type_: Type) -> Value:
         """Parts that change equally often and have the same odd factor are multiplied together."""

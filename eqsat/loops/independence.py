@@ -1,0 +1,55 @@
+"""Finds the loops whose iterations are independent: no element that one writes is read or written by another."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+from eqsat.ir.kernel import Block, Buffer, For, Load, Store, blocks, declared, written
+from eqsat.ir.values import Value, all_of, apply, substitute, var
+from eqsat.loops.nests import defined
+from eqsat.loops.site import Site, within
+
+_MOST_PAIRS = 64  # of accesses to one buffer
+
+Access = tuple[tuple[Value, ...], Value]  # subscripts, and what holds where they are used
+
+
+def mark(loop: For, site: Site) -> Block:
+    """Make a loop's kind `grid` if it is independent, and `range` if not.
+
+    `grid` and `threads` loops are so by the language, and are only checked where they share scratch memory.
+    """
+    shared = written(loop.body) - declared(loop.body)
+    doubtful = {buffer for buffer in shared if loop.kind == "range" or buffer.space != "param"}
+    independent = all(buffer.shape for buffer in doubtful) and _apart(loop, doubtful, site)
+    return (replace(within(loop, site, mark), kind="grid" if independent else "range"),)
+
+
+def _apart(loop: For, buffers: set[Buffer], site: Site) -> bool:
+    """Whether each store differs in some subscript from each access that a later or earlier iteration makes."""
+    touched: dict[Buffer, dict[Access, bool]] = defaultdict(dict)
+    for effect, facts in _accesses(loop.body, loop.facts):
+        if effect.buffer in buffers:
+            key = effect.subscripts, facts
+            touched[effect.buffer][key] = touched[effect.buffer].get(key, False) or isinstance(effect, Store)
+    later = {variable: var(f"{variable.data}.later", variable.type) for variable in defined((loop,))}
+    ordered = site.given(apply("lt", loop.variable, later[loop.variable]))
+    for each in touched.values():
+        pairs = [(a, b) for a, b in product(each, repeat=2) if each[a] or each[b]]
+        if len(pairs) > _MOST_PAIRS:
+            return False
+        for (first, its_facts), (second, other_facts) in pairs:
+            oracle = ordered.oracle.given(all_of([its_facts, substitute(other_facts, later)]))
+            differences = (apply("ne", a, substitute(b, later)) for a, b in zip(first, second))
+            if len(first) != len(second) or not any(map(oracle.holds, differences)):
+                return False
+    return True
+
+
+def _accesses(block: Block, facts: Value) -> Iterator[tuple[Load | Store, Value]]:
+    for effect in block:
+        if isinstance(effect, Load | Store):
+            yield effect, facts
+        for inner, condition in blocks(effect):
+            yield from _accesses(inner, all_of([facts, condition]))

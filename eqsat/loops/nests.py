@@ -1,0 +1,62 @@
+"""Questions about the structure of loops.
+
+While the passes run, a loop of kind `grid` is one whose iterations are independent, wherever it stands.
+"""
+
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import replace
+
+from eqsat.ir.kernel import Block, Effect, For, Load, Store, all_operands, walk
+from eqsat.ir.values import Value, postorder, row_major
+
+
+def loops_in(block: Block) -> list[For]:
+    return [effect for effect in walk(block) if isinstance(effect, For)]
+
+
+def accesses(block: Block) -> list[Load | Store]:
+    return [effect for effect in walk(block) if isinstance(effect, Load | Store)]
+
+
+def offset(access: Load | Store) -> Value:
+    return row_major(access.subscripts, access.buffer.shape)
+
+
+def values_in(block: Block) -> list[Value]:
+    return postorder(all_operands(block))
+
+
+def size(block: Block) -> int:
+    """A measure of code, by which growth is bounded."""
+    return len(values_in(block)) + sum(1 for _ in walk(block))
+
+
+def defined(block: Block) -> set[Value]:
+    """The variables that loads and loops in the block define."""
+    effects = [effect for effect in walk(block) if isinstance(effect, Load | For)]
+    return {effect.result if isinstance(effect, Load) else effect.variable for effect in effects}
+
+
+def uses(values: Iterable[Value], variables: Container[Value]) -> bool:
+    return any(value in variables for value in postorder(values))
+
+
+def is_independent(effect: Effect) -> bool:
+    return isinstance(effect, For) and effect.kind != "range"
+
+
+def perfect_nest(loop: For) -> list[For]:
+    """The loop, and each below it that is the whole body of the last, with bounds that none of them changes."""
+    nest = [loop]
+    while len(nest[-1].body) == 1 and isinstance(inner := nest[-1].body[0], For):
+        if uses([inner.start, inner.stop], {each.variable for each in nest}):
+            break
+        nest.append(inner)
+    return nest
+
+
+def nested(loops: Sequence[For], body: Block) -> Block:
+    """The loops, outermost first, around another body."""
+    for loop in reversed(loops):
+        body = (replace(loop, body=body),)
+    return body

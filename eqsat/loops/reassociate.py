@@ -1,0 +1,99 @@
+"""In `fast` only: a float reduction keeps a vector of partial results, and combines them at the end."""
+
+from dataclasses import replace
+from math import inf
+
+from eqsat.ir.kernel import (
+    Block,
+    Buffer,
+    Declare,
+    Effect,
+    For,
+    Load,
+    Store,
+    all_operands,
+    declared,
+    read,
+    walk,
+    written,
+)
+from eqsat.ir.values import ZERO, apply, const
+from eqsat.loops.nests import loops_in, uses
+from eqsat.loops.order import LANES, TINY, stride, weighted_accesses
+from eqsat.loops.site import Site
+
+# How partial results combine, and what each starts as.
+_REDUCTIONS = {"add": ("add", 0.0), "sub": ("add", 0.0), "fma": ("add", 0.0), "mul": ("mul", 1.0)}
+_REDUCTIONS |= {"max": ("max", -inf), "min": ("min", inf)}
+
+
+def reassociate(loop: For, site: Site) -> Block | None:
+    """Iterations still run in order. Iteration k just adds to partial result k % LANES."""
+    if (
+        loop.step != 1
+        or loops_in(loop.body)
+        or site.usual_trips(loop) < 2 * LANES
+        or not site.has_room(loop.start, loop.stop)
+    ):
+        return None
+    carried = (written(loop.body) & read(loop.body)) - declared(loop.body)
+    ops = {
+        effect.buffer: _reduction(effect, loop.body)
+        for effect in loop.body
+        if isinstance(effect, Store) and effect.buffer in carried
+    }
+    steps = [stride(access, loop, site) for access, _ in weighted_accesses(loop.body, site)]
+    if (
+        not ops
+        or len(ops) < len(carried)
+        or None in ops.values()
+        or any(step is None or abs(step) > TINY for step in steps)
+    ):
+        return None
+    site.note(loop, f"keeps {LANES} partial results")
+    width, number, lane = const(LANES), site.fresh("chunk"), site.fresh("lane")
+    partials = {total: Buffer(f"{total.name}.parts", total.type, (width,), "local") for total in ops}
+
+    def over_lanes(*body: Effect) -> For:
+        return For("range", lane, ZERO, width, 1, body, place=loop.place)
+
+    before: list[Effect] = []
+    after: list[Effect] = []
+    for total, parts in partials.items():
+        combine, identity = _REDUCTIONS[str(ops[total])]
+        before += Declare(parts), over_lanes(Store(parts, (lane,), const(identity, total.type)))
+        loads = [Load(site.fresh("part", total.type), parts, (const(each),)) for each in range(LANES)]
+        values = [load.result for load in loads]
+        while len(values) > 1:  # as a tree, for latency
+            half = len(values) // 2
+            values = [apply(combine, a, b) for a, b in zip(values[:half], values[half:])]
+        so_far = Load(site.fresh("total", total.type), total, ())
+        after += *loads, so_far, Store(total, (), apply(combine, so_far.result, values[0]))
+
+    first = apply("add", loop.start, apply("mul", number, width))
+    body = [
+        replace(each, buffer=partials[each.buffer], subscripts=(lane,))
+        if isinstance(each, Load | Store) and each.buffer in partials
+        else each
+        for each in site.substituted(loop.body, {loop.variable: apply("add", first, lane)})
+    ]
+    whole = apply("max", apply("floordiv", loop.trips, width), ZERO)
+    chunks = For("range", number, ZERO, whole, 1, (over_lanes(*body),), place=loop.place)
+    return (*before, chunks, *after, replace(loop, start=apply("add", loop.start, apply("mul", whole, width))))
+
+
+def _reduction(store: Store, body: Block) -> str | None:
+    """The operation by which each iteration updates a float variable, if that is all that the body does with it."""
+    touching = [each for each in walk(body) if isinstance(each, Load | Store) and each.buffer == store.buffer]
+    load, op = touching[0], store.value.op
+    if store.buffer.shape or not store.buffer.type.is_float or op not in _REDUCTIONS:
+        return None
+    if len(touching) != 2 or not isinstance(load, Load) or load not in body:
+        return None
+    others = all_operands(tuple(each for each in body if each is not store))
+    args = list(store.value.args)
+    positions = {"sub": [0], "fma": [2]}.get(op, [0, 1])
+    position = next((at for at in positions if args[at] is load.result), None)
+    if position is None or uses([*args[:position], *args[position + 1 :], *others], {load.result}):
+        return None
+    return op

@@ -1,0 +1,128 @@
+"""A place in a kernel, with what a pass may ask about it, and the walk that visits every loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import NamedTuple
+
+from eqsat.ir.kernel import Assume, Block, Effect, For, If, Kernel, While, map_values, name_of
+from eqsat.ir.oracle import Oracle
+from eqsat.ir.rename import rename_apart
+from eqsat.ir.types import INDEX, Type
+from eqsat.ir.values import ONE, ZERO, Value, apply, const, negation, postorder, rebuild, substitute, var
+from eqsat.loops.nests import loops_in
+
+_USUAL_SIZE = 64  # the guess at a run-time size
+_ROOM = 1 << 61  # bounds within this can be added and subtracted without passing 64 bits
+
+
+class Linear(NamedTuple):
+    """`variable * slope + rest`."""
+
+    slope: Value
+    rest: Value
+
+
+@dataclass(frozen=True)
+class Site:
+    oracle: Oracle
+    blank: Oracle  # knows nothing, and so can work out guesses that the facts would rule out
+    guesses: Mapping[Value, Value]  # a usual value for each size and loop variable
+    labels: dict[Value, str]
+    notes: list[str]
+    numbers: Iterator[int] = field(default_factory=count)
+
+    def given(self, condition: Value) -> Site:
+        return replace(self, oracle=self.oracle.given(condition))
+
+    def inside(self, loop: For) -> Site:
+        start, stop = self.usual(loop.start), self.usual(loop.stop)
+        middle = {} if start is None or stop is None else {loop.variable: const((start + stop) // 2)}
+        return replace(self, oracle=self.oracle.given(loop.facts), guesses={**self.guesses, **middle})
+
+    def constant(self, value: Value) -> int | None:
+        low, high = self.oracle.bounds(value)
+        return low if low == high else None
+
+    def usual(self, value: Value) -> int | None:
+        """What the value might well be. It guides choices, and never decides what is legal."""
+        guesses = dict(self.guesses)
+        for each in postorder([value]):
+            if each.op == "var" and each.type is INDEX and each not in guesses:
+                low, high = self.oracle.bounds(each)
+                guesses[each] = const(max(low, min(_USUAL_SIZE, high)))
+        low, high = self.blank.bounds(rebuild(value, guesses))
+        return low if low == high else None
+
+    def usual_trips(self, loop: For) -> int:
+        trips = self.usual(loop.trips)
+        return _USUAL_SIZE if trips is None else max(trips, 1)
+
+    def has_room(self, *values: Value) -> bool:
+        return all(low >= -_ROOM and high <= _ROOM for low, high in map(self.oracle.bounds, values))
+
+    def linear(self, value: Value, variable: Value) -> Linear | None:
+        """Neither part has the variable in it."""
+        rest = substitute(value, {variable: ZERO})
+        slope = apply("sub", substitute(value, {variable: ONE}), rest)
+        again = apply("add", apply("mul", variable, slope), rest)
+        if self.blank.bounds(apply("sub", value, again)) != (0, 0):
+            return None
+        low, high = self.blank.bounds(slope)
+        return Linear(const(low) if low == high else slope, rest)
+
+    def fresh(self, name: str, type_: Type = INDEX) -> Value:
+        return var(f"{name}.new{next(self.numbers)}", type_)
+
+    def substituted(self, block: Block, replacements: Mapping[Value, Value]) -> Block:
+        """Values keep their names."""
+        done = dict(replacements)
+        block = map_values(block, lambda value: rebuild(value, done))
+        for old, new in done.items():
+            if old in self.labels and new.args:
+                self.labels.setdefault(new, self.labels[old])
+        return block
+
+    def note(self, loop: For, what: str) -> None:
+        where = f"line {loop.place.line}: " if loop.place and loop.place.line else ""
+        if (note := f"{where}loop {name_of(loop.variable)} {what}") not in self.notes:
+            self.notes.append(note)
+
+
+# Gives what replaces a loop, or None to leave it and look at the loops inside.
+Pass = Callable[[For, Site], Block | None]
+
+
+def run_pass(kernel: Kernel, change: Pass, blank: Oracle, notes: list[str]) -> Kernel:
+    """The kernel itself, if the pass changes nothing."""
+    site = Site(blank.given(kernel.facts), blank, {}, dict(kernel.labels), notes)
+    body = rewrite(kernel.body, site, change)
+    return kernel if body == kernel.body else rename_apart(replace(kernel, body=body, labels=site.labels))
+
+
+def rewrite(block: Block, site: Site, change: Pass) -> Block:
+    result: list[Effect] = []
+    for effect in block:
+        match effect:
+            case Assume(condition):
+                site = site.given(condition)
+            case If(condition, body, otherwise) if loops_in((effect,)):
+                body = rewrite(body, site.given(condition), change)
+                effect = replace(
+                    effect, body=body, otherwise=rewrite(otherwise, site.given(negation(condition)), change)
+                )
+            case While():
+                effect = replace(effect, body=rewrite(effect.body, site, change))
+            case For():
+                changed = change(effect, site)
+                result += (within(effect, site, change),) if changed is None else changed
+                continue
+        result.append(effect)
+    return tuple(result)
+
+
+def within(loop: For, site: Site, change: Pass) -> For:
+    """The loop with the pass applied to its body."""
+    return replace(loop, body=rewrite(loop.body, site.inside(loop), change)) if loops_in(loop.body) else loop

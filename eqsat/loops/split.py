@@ -1,0 +1,66 @@
+"""Splits a loop at a divisor of its variable, `i = q * d + r`. The rules then find that `i // d` is q, and so on.
+
+No iteration moves, so any loop may be split.
+"""
+
+from dataclasses import replace
+from math import gcd
+
+from eqsat.ir.kernel import Block, For, name_of
+from eqsat.ir.ops import DIVISIONS
+from eqsat.ir.types import INDEX
+from eqsat.ir.values import ONE, ZERO, Value, apply, const
+from eqsat.loops.nests import defined, loops_in, uses, values_in
+from eqsat.loops.order import TINY, is_tiny
+from eqsat.loops.site import Site, within
+
+_MOST_INNER = 16  # a loop around this many is left whole, which bounds nesting
+
+
+def split(loop: For, site: Site) -> Block | None:
+    if loop.step != 1 or len(loops_in(loop.body)) >= _MOST_INNER or not site.has_room(loop.start, loop.stop):
+        return None
+    if is_tiny(loop, site):
+        return None
+    inside = defined(loop.body)
+    divisions = [value for value in values_in(loop.body) if value.op in DIVISIONS and value.type is INDEX]
+    choices = [choice for value in divisions if (choice := _period(value, loop, inside, site))]
+    if not choices:
+        return None
+    # The shortest period goes innermost. Longer ones are multiples of it as a rule, and split the outer loop next.
+    period, shift = min(choices, key=lambda choice: (site.usual(choice[0]) or 0, choice[1] is not ZERO))
+    names = [site.labels.get(apply(op, loop.variable, period)) for op in ("floordiv", "mod")]
+    high, low = site.fresh(names[0] or name_of(loop.variable)), site.fresh(names[1] or name_of(loop.variable))
+    site.note(loop, "is split at its divisors")
+
+    start, stop = apply("add", loop.start, shift), apply("add", loop.stop, shift)
+    base = apply("mul", high, period)
+    body = site.substituted(loop.body, {loop.variable: apply("sub", apply("add", base, low), shift)})
+    first, last = apply("max", apply("sub", start, base), ZERO), apply("min", apply("sub", stop, base), period)
+    inner = replace(loop, variable=low, start=first, stop=last, body=body)
+    ceiling = apply("add", apply("floordiv", apply("sub", stop, ONE), period), ONE)
+    outer = replace(loop, variable=high, start=apply("floordiv", start, period), stop=ceiling)
+    return (replace(outer, body=(within(inner, site.inside(outer), split),)),)
+
+
+def _period(division: Value, loop: For, inside: set[Value], site: Site) -> tuple[Value, Value] | None:
+    """After how many iterations the remainder repeats, and how far into a period the variable's 0 is."""
+    dividend, divisor = division.args
+    if not uses([dividend], {loop.variable}) or uses([divisor], inside | {loop.variable}):
+        return None
+    linear = site.linear(dividend, loop.variable)
+    if linear is None or linear.slope.op != "const" or not site.has_room(divisor):
+        return None
+    least, most = site.oracle.bounds(divisor)
+    slope = linear.slope.data
+    # A tiny inner loop pays only if its length is known, so that it is unrolled.
+    if least < 1 or (least < most and (slope != 1 or most <= TINY)):
+        return None
+    period = divisor if least < most else const(least // gcd(least, slope))
+    if period is ONE or site.oracle.holds(apply("le", loop.trips, period)):
+        return None
+    if period.op == "const" and period.data <= TINY:
+        return period, ZERO
+    if slope != 1 or uses([linear.rest], inside) or not site.has_room(linear.rest):
+        return None
+    return period, ZERO if site.constant(apply("mod", linear.rest, period)) == 0 else linear.rest

@@ -1,0 +1,51 @@
+"""Spreads the independent outer loops of a kernel that has no `grid` over a GPU, one thread for each iteration."""
+
+from dataclasses import replace
+
+from eqsat.ir.kernel import Assume, Block, For, If, Kernel, Load
+from eqsat.ir.values import ONE, ZERO, apply, const
+from eqsat.loops.nests import is_independent, perfect_nest
+from eqsat.loops.ranges import from_zero, settle_kinds
+from eqsat.loops.site import Site
+
+_THREADS = const(256)
+
+
+def obstacle(kernel: Kernel) -> str | None:
+    """Why a kernel whose loops are marked cannot be spread."""
+    work = [effect for effect in kernel.body if not isinstance(effect, Assume | Load)]
+    if len(work) != 1 or not isinstance(work[0], For):
+        return "its body is not a single loop"
+    if not is_independent(work[0]):
+        return "the iterations of its outer loop are not proved independent"
+    return None
+
+
+def spread(loop: For, site: Site) -> Block:
+    """Neighbouring threads take neighbouring iterations of the innermost loop, so that their accesses coalesce."""
+    nest: list[For] = []
+    total = ONE
+    for each in perfect_nest(loop):
+        more = apply("mul", total, apply("max", each.trips, ZERO))
+        if not is_independent(each) or not site.has_room(each.start, each.stop, more):
+            break
+        nest.append(each)
+        total = more
+    if not nest:
+        return (replace(loop, kind="range", body=_sequential(loop.body)),)
+    site.note(loop, "is spread over the GPU")
+    block, thread = site.fresh("block"), site.fresh("thread")
+    position = apply("add", apply("mul", block, _THREADS), thread)
+    digits, rest, body = {}, position, _sequential(nest[-1].body)
+    for each in reversed(nest):
+        numbered = from_zero(replace(each, body=body), site)
+        digits[numbered.variable] = rest if each is loop else apply("mod", rest, each.trips)
+        rest, body = apply("floordiv", rest, each.trips), numbered.body
+    guarded = If(apply("lt", position, total), site.substituted(body, digits), place=loop.place)
+    threads = For("threads", thread, ZERO, _THREADS, 1, (guarded,), place=loop.place)
+    blocks = apply("floordiv", apply("add", total, apply("sub", _THREADS, ONE)), _THREADS)
+    return (For("grid", block, ZERO, blocks, 1, (threads,), place=loop.place),)
+
+
+def _sequential(block: Block) -> Block:
+    return settle_kinds(Kernel("", (), block), parallel=False).body
