@@ -1,9 +1,16 @@
 """Options that several commands take."""
 
+from ast import literal_eval
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
+
+from eqsat.ir.source import InputError
+
+if TYPE_CHECKING:
+    from eqsat.options import Options
 
 KernelFile = Annotated[Path, Argument(metavar="KERNEL", help="A .py kernel or a .json graph; - for standard input.")]
 KernelName = Annotated[str | None, Option("--kernel", metavar="NAME", help="Which kernel, if the file has several.")]
@@ -14,4 +21,35 @@ Without = Annotated[list[str] | None, Option(metavar="NAME", help="Leave out a r
 Trust = Annotated[list[str] | None, Option(metavar="NAME", help="Run this added rule even if it cannot be proved.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="No summary and no progress.")]
 Check = Annotated[bool, Option("--check", help="Prove with the solver that what came out equals what went in.")]
-Sizes = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Fix a scalar parameter.")]
+Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, metavar="N", help="Processes.  [default: one a core]")]
+Seed = Annotated[int, Option(min=0, metavar="N", help="The first seed.")]
+Fixed = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Optimize for this one value of a scalar parameter.")
+]
+Given = Annotated[
+    list[str] | None,
+    Option("--arg", metavar="NAME=VALUE", help="Run with this value, which the optimizer is not told."),
+]
+
+
+def options(rules: list[Path] | None, without: list[str] | None, trust: list[str] | None, **more: Any) -> "Options":
+    from eqsat.options import Options
+
+    return Options(rules=tuple(rules or ()), without=tuple(without or ()), trust=tuple(trust or ()), **more)
+
+
+def numbers(assignments: Iterable[str] | None) -> dict[str, int | float]:
+    """The values of `--set` or `--arg`."""
+    found: dict[str, int | float] = {}
+    for text in assignments or ():
+        name, _, value = (part.strip() for part in text.partition("="))
+        try:
+            number = float(value) if value in ("inf", "-inf", "nan") else literal_eval(value)
+        except (SyntaxError, TypeError, ValueError):
+            number = None
+        if not isinstance(number, int | float):
+            raise InputError(f"{text} does not give a parameter a number: write n=128, alpha=0.5 or flag=True")
+        if name in found and found[name] != number:
+            raise InputError(f"{name} is given two values, {found[name]} and {number}")
+        found[name] = number
+    return found

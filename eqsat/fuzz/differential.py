@@ -1,0 +1,112 @@
+"""Differential testing: seeded cases through the optimizer and a C compiler, against the evaluator."""
+
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from multiprocessing import get_context
+from multiprocessing.connection import Connection
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from textwrap import indent
+from typing import Literal
+
+from eqsat.fuzz.cases import Fault, Trial, compare, expression_case, kernel_case
+from eqsat.fuzz.sanitized import check_compiler, run_sanitized
+from eqsat.ir.evaluate import Array
+from eqsat.options import Options
+from eqsat.workers import leave_interrupts_to_parent
+
+Kind = Literal["expression", "kernel"]
+_CASES = {"expression": expression_case, "kernel": kernel_case}
+_PER_PROGRAM = {"expression": 200, "kernel": 20}
+_PATIENCE = {"expression": 10, "kernel": 60}  # seconds of processor time for one case
+
+
+@dataclass(frozen=True)
+class Outcome:
+    kind: Kind
+    seed: int
+    text: str  # the input
+    fault: str | None = None
+    compiled: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.kind} with seed {self.seed}: {self.fault or 'passed'}\n{indent(self.text.rstrip(), '    ')}"
+
+
+def run_cases(
+    expressions: int, kernels: int, seed: int = 0, jobs: int = 1, options: Options | None = None
+) -> Iterator[Outcome]:
+    """The cases of each kind have the seeds from `seed` up, and each depends on its own seed alone.
+
+    Of `options`, only the choice of rules and passes counts. Give those as tuples.
+    """
+    options = options or Options()
+    options.settings()  # a bad rule is the user's error, and no fault of a case
+    seeds: dict[Kind, range] = {"expression": range(seed, seed + expressions), "kernel": range(seed, seed + kernels)}
+    batches = [
+        (kind, some[start : start + _PER_PROGRAM[kind]])
+        for kind, some in seeds.items()
+        for start in range(0, len(some), _PER_PROGRAM[kind])
+    ]
+    with TemporaryDirectory(prefix="eqsat-", ignore_cleanup_errors=True) as folder:
+        check_compiler(Path(folder))
+        with ThreadPool(max(1, min(jobs, len(batches)))) as pool:
+            for outcomes in pool.imap(lambda batch: _isolated(*batch, options, Path(folder)), batches):
+                yield from outcomes
+
+
+def _isolated(kind: Kind, seeds: Sequence[int], options: Options, folder: Path) -> list[Outcome]:
+    """Runs cases in a process of their own, so that one that hangs or crashes in native code is just a failure."""
+    context = get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_run_batch, args=(kind, seeds, options, folder, sender), daemon=True)
+    process.start()
+    sender.close()
+    news: Outcome | list[Outcome] | None = None
+    with receiver, suppress(EOFError):
+        while True:
+            news = receiver.recv()
+    process.join()
+    if isinstance(news, list):
+        return news
+    if news is None or process.exitcode == -signal.SIGTERM:
+        raise ChildProcessError(f"a fuzzing process ended with status {process.exitcode}")
+    fault = f"it ended the process with status {process.exitcode}"
+    if process.exitcode == -signal.SIGPROF:
+        fault = f"it took more than {_PATIENCE[kind]} s"
+    others = _isolated(kind, [seed for seed in seeds if seed != news.seed], options, folder)
+    return sorted([replace(news, fault=fault), *others], key=lambda outcome: outcome.seed)
+
+
+def _run_batch(kind: Kind, seeds: Sequence[int], options: Options, folder: Path, parent: Connection) -> None:
+    """Sends each case as it starts, and in the end a list of them all."""
+    leave_interrupts_to_parent()
+    outcomes: dict[int, Outcome] = {}
+    trials: dict[int, Trial] = {}
+    for seed in seeds:
+        case = _CASES[kind](seed, options)
+        outcomes[seed] = Outcome(kind, seed, case.text)
+        parent.send(outcomes[seed])
+        signal.setitimer(signal.ITIMER_PROF, _PATIENCE[kind])
+        try:
+            if trial := case.check():
+                trials[seed] = trial
+        except Fault as fault:
+            outcomes[seed] = replace(outcomes[seed], fault=str(fault))
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    for (seed, trial), found in zip(trials.items(), run_sanitized([each.call for each in trials.values()], folder)):
+        outcomes[seed] = replace(outcomes[seed], fault=_judge(trial, found), compiled=True)
+    parent.send(list(outcomes.values()))
+
+
+def _judge(trial: Trial, found: dict[str, Array] | str) -> str | None:
+    if isinstance(found, str):
+        return f"compiled C: {found}"
+    try:
+        compare(trial.expected, found, trial.points)
+    except Fault as fault:
+        return f"compiled C: {fault}"
+    return None

@@ -1,0 +1,142 @@
+"""Runs many kernels' C under UBSan and ASan, as one program: one run of the compiler is far quicker than many."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from eqsat.codegen.machine import stored
+from eqsat.ir.evaluate import Array, dtype
+from eqsat.ir.kernel import Buffer, Kernel, name_of
+from eqsat.ir.source import InputError
+from eqsat.ir.types import BOOL, F32, F64, Type
+from eqsat.runtime.compiler import compiler
+
+_FLAGS = ("-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+_WARNINGS = ("-Wall", "-Wextra", "-Werror")
+_HELPER = re.compile(r"^static [^\n]*? (eqsat_\w+)\(.*?^}\n", re.DOTALL | re.MULTILINE)
+
+# A request is a case's number, a count, and that many blocks of bytes, each after its size. The reply is the blocks.
+_DRIVER = """
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static int64_t next(void) {
+    int64_t number;
+    if (fread(&number, sizeof number, 1, stdin) != 1) exit(0);
+    return number;
+}
+
+int main(void) {
+    for (;;) {
+        const int64_t which = next(), count = next();
+        void *args[count];
+        size_t sizes[count];
+        for (int k = 0; k < count; k++) {
+            sizes[k] = next();
+            args[k] = malloc(sizes[k]);  // an allocation each, so that ASan sees any access outside it
+            if (fread(args[k], 1, sizes[k], stdin) != sizes[k]) return 1;
+        }
+        alarm(20);  // ends a loop that has become endless
+        switch (which) {
+            CASES
+        }
+        for (int k = 0; k < count; k++) {
+            fwrite(args[k], 1, sizes[k], stdout);
+            free(args[k]);
+        }
+        fflush(stdout);
+    }
+}
+"""
+
+
+@dataclass(frozen=True)
+class Call:
+    kernel: Kernel  # whose name no other call has
+    source: str
+    args: Mapping[str, Any]
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {name_of(p): np.asarray(self.args[name_of(p)], dtype(p.type)) for p in self.kernel.params}
+
+
+def run_sanitized(calls: Sequence[Call], folder: Path) -> list[dict[str, Array] | str]:
+    """For each call, its arguments afterwards, or else what went wrong. The program is built under `folder`."""
+    with TemporaryDirectory(dir=folder) as scratch:
+        program = Path(scratch, "cases")
+        if not (complaint := _build(calls, program)):
+            return list(_run(calls, program))
+    if len(calls) <= 1:
+        return [f"it does not compile: {complaint}"] * len(calls)
+    half = len(calls) // 2
+    return run_sanitized(calls[:half], folder) + run_sanitized(calls[half:], folder)
+
+
+def check_compiler(folder: Path) -> None:
+    """Raises `InputError` unless the C compiler has the sanitizers."""
+    if complaint := _build((), folder / "empty"):
+        raise InputError(f"fuzzing needs a C compiler with UBSan and ASan: set CC to one\n{complaint}")
+
+
+def joined(sources: Iterable[str]) -> str:
+    """Several emitted files as one, with each helper once."""
+    text = "\n".join(sources)
+    first: dict[str, int] = {}
+    return _HELPER.sub(lambda found: found[0] * (first.setdefault(found[1], found.start()) == found.start()), text)
+
+
+def _build(calls: Sequence[Call], program: Path) -> str:
+    """The compiler's complaint, if it has one."""
+    cases = [f"case {number}: {_invocation(call.kernel)}; break;" for number, call in enumerate(calls)]
+    text = joined(call.source for call in calls) + _DRIVER.replace("CASES", "\n".join(cases))
+    command = [*compiler(), *_FLAGS, *_WARNINGS, "-x", "c", "-", "-o", str(program), "-lm"]
+    done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8", errors="replace")
+    return _gist(done.stderr, done.returncode) if done.returncode else ""
+
+
+def _invocation(kernel: Kernel) -> str:
+    args = [
+        f"{'' if isinstance(p, Buffer) else f'*({_c_type(p.type)} *)'}args[{k}]" for k, p in enumerate(kernel.params)
+    ]
+    return f"{kernel.name}({', '.join(args)})"
+
+
+def _c_type(type_: Type) -> str:
+    return {BOOL: "bool", F32: "float", F64: "double"}.get(type_, f"{dtype(stored(type_))}_t")
+
+
+def _run(calls: Sequence[Call], program: Path) -> Iterator[dict[str, Array] | str]:
+    """A fault ends the program, which then starts again at the next call."""
+    pending = [(number, call.arrays) for number, call in enumerate(calls)]
+    environment = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}  # that needs ptrace, which containers often forbid
+    while pending:
+        requests = b"".join(_request(number, list(arrays.values())) for number, arrays in pending)
+        done = subprocess.run([program], input=requests, capture_output=True, env=environment)
+        replies = BytesIO(done.stdout)
+        while pending:
+            _, arrays = pending.pop(0)
+            if replies.tell() + sum(array.nbytes for array in arrays.values()) > len(done.stdout):
+                yield _gist(done.stderr.decode(errors="replace"), done.returncode)
+                break
+            yield {name: np.frombuffer(replies.read(a.nbytes), a.dtype).reshape(a.shape) for name, a in arrays.items()}
+
+
+def _request(number: int, arrays: list[Array]) -> bytes:
+    blocks = [np.int64(array.nbytes).tobytes() + array.tobytes() for array in arrays]
+    return np.array([number, len(arrays)], np.int64).tobytes() + b"".join(blocks)
+
+
+def _gist(messages: str, status: int) -> str:
+    lines = [line for line in messages.splitlines() if "error" in line.lower()]
+    return lines[0] if lines else messages.strip() or f"it ended with status {status}"
