@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
-import signal
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 from eqsat.ir.source import InputError
@@ -16,8 +15,10 @@ from eqsat.lang.rows import Problem, locate, parse_row, row_id
 from eqsat.options import Options
 from eqsat.pipeline import solve
 from eqsat.saturate.settings import Settings
+from eqsat.workers import cores, in_order
 
 _ROWS_FOR_A_PROCESS = 8  # fewer take less time than starting one
+_settings = cache(Options.settings)
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,11 @@ class Answer:
     check: str | None = None  # the solver's verdict, if it was asked
     before: int = 0  # the cost
     after: int = 0
+    counterexample: str | None = None
 
     def line(self, row: Any) -> str:
         fields = {"expr": self.expr, "error": self.error and self.error.partition("\n")[0], "check": self.check}
+        fields["counterexample"] = self.counterexample
         return json.dumps({"id": row} | {key: text for key, text in fields.items() if text is not None})
 
 
@@ -52,45 +55,28 @@ class Tally:
 
 def answer(problem: Problem, settings: Settings, check: bool) -> Answer:
     value = solve(problem, settings)
-    verdict = None
-    return Answer(show(value), None, verdict, settings.costs.total([problem.value]), settings.costs.total([value]))
+    result = Answer(show(value), before=settings.costs.total([problem.value]), after=settings.costs.total([value]))
+    if not check:
+        return result
+    from eqsat.rules.prover.check import check_equal
+
+    verdict = check_equal(problem.value, value, problem.facts, settings.mode)
+    point = str(verdict.counterexample) if verdict.counterexample else None
+    return replace(result, check=verdict.status, counterexample=point)
 
 
 def answer_rows(
     lines: Sequence[tuple[int, str]], file: str, options: Options, check: bool, jobs: int | None
 ) -> Iterator[tuple[Any, Answer]]:
     """Each numbered line's id and answer, in order. No answer depends on another row, or on `jobs`."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    jobs = min(jobs or cores, len(lines) // _ROWS_FOR_A_PROCESS)
-    if jobs <= 1:
-        yield from map(_Worker(file, options, check).answer, lines)
-        return
-    from multiprocessing import Pool
-
-    with Pool(jobs, _start_worker, (file, options, check)) as pool:
-        yield from pool.imap(_answer_in_worker, lines, chunksize=4)
+    _settings.cache_clear()  # a file of rules may have changed
+    jobs = min(jobs or cores(), len(lines) // _ROWS_FOR_A_PROCESS)
+    return in_order(partial(_answer_row, file, options, check), lines, jobs, chunk=4)
 
 
-class _Worker:
-    def __init__(self, file: str, options: Options, check: bool) -> None:
-        self.file, self.settings, self.check = file, options.settings(), check
-
-    def answer(self, numbered: tuple[int, str]) -> tuple[Any, Answer]:
-        number, line = numbered
-        try:
-            return row_id(line), answer(parse_row(line), self.settings, self.check)
-        except InputError as error:
-            return row_id(line), Answer(error=str(locate(error, self.file, number, line)))
-
-
-_worker: _Worker
-
-
-def _start_worker(file: str, options: Options, check: bool) -> None:
-    global _worker
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the pool
-    _worker = _Worker(file, options, check)
-
-
-def _answer_in_worker(numbered: tuple[int, str]) -> tuple[Any, Answer]:
-    return _worker.answer(numbered)
+def _answer_row(file: str, options: Options, check: bool, numbered: tuple[int, str]) -> tuple[Any, Answer]:
+    number, line = numbered
+    try:
+        return row_id(line), answer(parse_row(line), _settings(options), check)
+    except InputError as error:
+        return row_id(line), Answer(error=str(locate(error, file, number, line)))

@@ -1,14 +1,20 @@
 """The `eqsat` command. Each command's module imports what it needs when it runs, which keeps start-up short."""
 
+import os
 import sys
+from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
 from eqsat.cli.extract import extract
+from eqsat.cli.fuzz import fuzz
+from eqsat.cli.messages import say
 from eqsat.cli.opt import opt
 from eqsat.cli.prove import prove
 from eqsat.cli.rules import rules
-from eqsat.cli.simplify import simplify
+from eqsat.cli.run import bench, verify
+from eqsat.cli.simplify import SimplifyCommand, simplify
 from eqsat.ir.source import InputError
 
 app = typer.Typer(
@@ -19,15 +25,37 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(opt)
-app.command(context_settings={"ignore_unknown_options": True})(simplify)  # an expression may start with a minus
-app.command()(extract)
-app.command()(prove)
-app.command()(rules)
+app.command(cls=SimplifyCommand)(simplify)
+for command in (verify, bench, extract, prove, rules, fuzz):
+    app.command()(command)
 
 
-def main() -> None:
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"eqsat {version('eqsat')} (egglog {version('egglog')})")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
+) -> None:
+    """Declares the options that come before a command."""
+
+
+def main(args: Sequence[str] | None = None) -> None:
     try:
-        app(prog_name="eqsat")
+        try:
+            app(args, prog_name="eqsat")
+        finally:
+            sys.stdout.flush()
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
+        say(("error: ", "red"), str(error))
         sys.exit(2)
+    except (OSError, MemoryError) as error:
+        if not isinstance(error, BrokenPipeError):
+            say(("error: ", "red"), str(error) or "out of memory")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would flush it again on the way out
+        sys.exit(1 if isinstance(error, BrokenPipeError) else 2)

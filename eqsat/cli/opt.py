@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Exit, Option
 
 from eqsat.cli import flags
 from eqsat.cli.streams import Output, result_stream
@@ -22,26 +22,26 @@ def opt(
     effort: flags.Effort = "default",
     target: _Target = None,
     name: flags.KernelName = None,
+    fixed: flags.Fixed = None,
     rules: flags.Rules = None,
     without: flags.Without = None,
     trust: flags.Trust = None,
+    check: flags.Check = False,
     quiet: flags.Quiet = False,
 ) -> None:
     """Optimize a kernel, and write it as C, CUDA, a graph, a kernel or an instruction list."""
+    from eqsat.cli.summary import check_changes, describe_kernel
     from eqsat.lang.files import load_kernel
     from eqsat.pipeline import optimize
+    from eqsat.specialization import specialize
 
-    result = optimize(
-        load_kernel(file, name),
-        target=target or (emit if emit == "c" or emit == "cuda" else "portable"),
-        float=mode,
-        effort=effort,
-        rules=rules or (),
-        without=without or (),
-        trust=trust or (),
-    )
-    text = {"c": result.c, "cuda": result.cuda, "json": result.json, "kernel": result.text, "linear": result.linear}[
-        emit
-    ]()
+    target = target or (emit if emit == "c" or emit == "cuda" else "portable")
+    options = flags.options(rules, without, trust, target=target, float=mode, effort=effort)
+    result = optimize(specialize(load_kernel(file, name), flags.numbers(fixed)), **vars(options))
+    text = result.text() if emit == "kernel" else getattr(result, emit)()
+    if check and not check_changes(result, quiet):
+        raise Exit(1)
     with result_stream(output, [file, *(rules or ())]) as stream:
         stream.write(text)
+    if not quiet:
+        describe_kernel(result)

@@ -1,12 +1,14 @@
 """`eqsat simplify`."""
 
-import sys
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
+from typer.core import TyperCommand
 
 from eqsat.cli import flags
+from eqsat.cli.messages import progress, say
 from eqsat.cli.streams import Output, result_stream
 from eqsat.ir.source import InputError
 
@@ -19,6 +21,17 @@ _Variables = Annotated[
 ]
 
 
+class SimplifyCommand(TyperCommand):
+    """Lets an expression start with a minus: `-row` is not `-r -o w`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        def shielded(previous: str, arg: str) -> str:
+            is_option = re.fullmatch(r"-[qo]?|-j\d*|--([a-z][-a-z]*(=.*)?)?", arg, re.DOTALL)
+            return f" {arg}" if arg.startswith("-") and not is_option and previous not in ("-o", "--output") else arg
+
+        return super().parse_args(ctx, list(map(shielded, ["", *args], args)))
+
+
 def simplify(
     source: Annotated[str, Argument(metavar="FILE|EXPR", help="JSON Lines, - for standard input, or one expression.")],
     variables: _Variables = None,
@@ -26,7 +39,7 @@ def simplify(
     output: Output = None,
     mode: flags.Float = "contract",
     effort: flags.Effort = "default",
-    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, help="Processes.  [default: one for each core]")] = None,
+    jobs: flags.Jobs = None,
     rules: flags.Rules = None,
     without: flags.Without = None,
     trust: flags.Trust = None,
@@ -35,28 +48,29 @@ def simplify(
 ) -> None:
     """Simplify each row of an expression file, or one expression."""
     from eqsat.batch import Tally, answer, answer_rows
-    from eqsat.cli.summary import describe_tally, progress
+    from eqsat.cli.summary import describe_tally
     from eqsat.lang.rows import parse_problem
     from eqsat.lang.source import read_text
-    from eqsat.options import Options
 
-    options = Options("portable", mode, effort, rules or (), without or (), trust or ())
+    options = flags.options(rules, without, trust, float=mode, effort=effort)
     settings, tally = options.settings(), Tally()
     if not _names_a_file(source):
         problem = parse_problem(source, dict(map(_declaration, variables or ())), assume)
         only = tally.add(answer(problem, settings, check))
         with result_stream(output, rules or ()) as stream:
             print(only.expr, file=stream)
+        if only.counterexample:
+            say(("different: ", "red"), only.counterexample)
     elif variables or assume:
         raise InputError("--var and --assume are for one expression: each row of a file declares its own")
     else:
         lines = [(number, line) for number, line in enumerate(read_text(Path(source)).split("\n"), 1) if line.strip()]
         answers = answer_rows(lines, "<stdin>" if source == "-" else source, options, check, jobs)
         with result_stream(output, [Path(source), *(rules or ())]) as stream:
-            for row_id, each in progress(answers, len(lines), quiet or stream.isatty()):
+            for row_id, each in progress(answers, "simplifying", len(lines), quiet or stream.isatty()):
                 print(tally.add(each).line(row_id), file=stream)
                 if each.error:
-                    print(f"error: {each.error}", file=sys.stderr)
+                    say(("error: ", "red"), each.error)
     if not quiet:
         describe_tally(tally)
     raise Exit(2 if tally.errors else 1 if tally.checks["different"] else 0)

@@ -19,6 +19,7 @@ def result_stream(path: Path | None, inputs: Iterable[Path] = ()) -> Iterator[Te
     """Standard output, or a file that replaces `path` only once the whole result is in it."""
     if path is None or str(path) == "-":
         yield sys.stdout
+        sys.stdout.flush()  # so that the summary comes after it
         return
     if path.is_file() and any(each.exists() and path.samefile(each) for each in inputs):
         raise InputError("this is also an input: give -o another name", Place(str(path)))

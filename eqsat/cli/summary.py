@@ -1,36 +1,53 @@
-"""What the commands tell a person, on standard error."""
+"""What `simplify` and `opt` say about their results."""
 
-import sys
-from collections.abc import Iterable
-from typing import TypeVar
+from collections import Counter, defaultdict
 
 from eqsat.batch import Tally
+from eqsat.cli.messages import Part, change, counted, say
+from eqsat.ir.source import Place
+from eqsat.pipeline import Optimized
+from eqsat.saturate.kernels import cost, divisions
+from eqsat.survivors import survivors
 
-Item = TypeVar("Item")
-
-
-def say(markup: str) -> None:
-    from rich.console import Console
-
-    Console(stderr=True, highlight=False, soft_wrap=True).print(markup)
-
-
-def progress(items: Iterable[Item], total: int, quiet: bool) -> Iterable[Item]:
-    if quiet or not sys.stderr.isatty():
-        return items
-    from rich.console import Console
-    from rich.progress import track
-
-    return track(items, "simplifying", total, auto_refresh=False, console=Console(stderr=True), transient=True)
-
-
-def change(before: int, after: int) -> str:
-    return f"{before:,} → [{'green' if after < before else 'default'}]{after:,}[/]"
+_VERDICTS = {"proved": "green", "tested": "yellow", "unchecked": "yellow", "different": "red"}
 
 
 def describe_tally(tally: Tally) -> None:
-    parts = [f"{tally.rows:,} rows"] if tally.rows != 1 else []
-    parts.append(f"cost {change(tally.before, tally.after)}")
-    parts += [f"{count:,} {verdict}" for verdict, count in sorted(tally.checks.items())]
-    parts += [f"[red]{tally.errors:,} with errors[/]"] if tally.errors else []
-    say(", ".join(parts))
+    rows = f"{counted(tally.rows, 'row')}, " if tally.rows != 1 else ""
+    errors = f", {tally.errors:,} with errors" if tally.errors else ""
+    say(rows, *change("cost", tally.before, tally.after), *_verdicts(tally.checks), (errors, "red"))
+
+
+def describe_kernel(result: Optimized) -> None:
+    versions = result.original, result.kernel
+    costs = change("cost", *(cost(each, result.settings) for each in versions))
+    say((result.kernel.name, "bold"), ": ", *costs, ", ", *change("divisions", *map(divisions, versions)))
+    for note in result.notes:
+        say(f"  {note}")
+    lines: dict[Place | None, dict[str, None]] = defaultdict(dict)
+    for each in survivors(result.kernel):
+        lines[each.place and Place(each.place.file, each.place.line, text=each.place.text)][each.what] = None
+    for place, found in lines.items():
+        say(f"  {place}: " if place else "  ", (f"left in an inner loop: {', '.join(found)}", "yellow"))
+        if place and place.text:
+            say((f"      {place.text.strip():.100}", "dim"))
+
+
+def check_changes(result: Optimized, quiet: bool) -> bool:
+    """Asks the solver about each value that the simplifier replaced. Returns whether none differs."""
+    from eqsat.rules.prover.check import check_equal
+
+    counts: Counter[str] = Counter()
+    for before, after, facts in dict.fromkeys(result.changes):
+        verdict = check_equal(before, after, facts)
+        counts[verdict.status] += 1
+        if verdict.status == "different" or (verdict.status != "proved" and not quiet):
+            point = f": {verdict.counterexample}" if verdict.counterexample else ""
+            say((verdict.status, _VERDICTS[verdict.status]), f": {before} → {after}{point}")
+    if not quiet:
+        say(f"checked {counted(counts.total(), 'changed value')}", *_verdicts(counts))
+    return not counts["different"]
+
+
+def _verdicts(counts: Counter[str]) -> list[Part]:
+    return [(f", {counts[verdict]:,} {verdict}", style) for verdict, style in _VERDICTS.items() if counts[verdict]]

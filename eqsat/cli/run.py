@@ -1,0 +1,79 @@
+"""`eqsat verify` and `eqsat bench`, which compile a kernel and run it."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from eqsat.cli import flags
+from eqsat.cli.messages import counted
+
+if TYPE_CHECKING:
+    from eqsat.ir.kernel import Kernel
+    from eqsat.options import Options
+
+
+def verify(
+    file: flags.KernelFile,
+    mode: flags.Float = "contract",
+    effort: flags.Effort = "default",
+    name: flags.KernelName = None,
+    fixed: flags.Fixed = None,
+    given: flags.Given = None,
+    trials: Annotated[int, Option(min=1, metavar="N", help="How many inputs to try.")] = 5,
+    seed: flags.Seed = 0,
+    rules: flags.Rules = None,
+    without: flags.Without = None,
+    trust: flags.Trust = None,
+) -> None:
+    """Compare optimized C with the kernel as written, on seeded inputs."""
+    from eqsat.runtime.verify import verify
+
+    options = flags.options(rules, without, trust, target="c", float=mode, effort=effort)
+    kernel, c_source = _optimized(file, name, fixed, options)
+    report = verify(kernel, c_source, mode, flags.numbers([*(fixed or ()), *(given or ())]), seed, trials)
+    print(f"{kernel.name}: {report}")
+    raise Exit(0 if report.ok else 1)
+
+
+def bench(
+    file: flags.KernelFile,
+    mode: flags.Float = "contract",
+    effort: flags.Effort = "default",
+    name: flags.KernelName = None,
+    fixed: flags.Fixed = None,
+    given: flags.Given = None,
+    threads: Annotated[int, Option(min=1, max=1024, metavar="N", help="OpenMP threads, for both versions.")] = 1,
+    seed: flags.Seed = 0,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, for scripts.")] = False,
+    rules: flags.Rules = None,
+    without: flags.Without = None,
+    trust: flags.Trust = None,
+) -> None:
+    """Time a kernel's C, translated literally and optimized, and check both."""
+    from eqsat.runtime.bench import bench
+
+    options = flags.options(rules, without, trust, target="c", float=mode, effort=effort)
+    kernel, c_source = _optimized(file, name, fixed, options)
+    race = bench(kernel, c_source, mode, flags.numbers([*(fixed or ()), *(given or ())]), threads, seed)
+    if as_json:
+        setting = {"kernel": kernel.name, "float": mode, "threads": threads, "scalars": race.scalars}
+        times = {"literal_seconds": race.literal, "optimized_seconds": race.optimized, "speedup": race.speedup}
+        print(json.dumps(setting | times | {"agree": race.report.ok, "check": str(race.report)}))
+    else:
+        scalars = "".join(f", {scalar}={value}" for scalar, value in race.scalars.items())
+        print(f"{kernel.name}: {counted(threads, 'thread')}, {mode} floats{scalars}")
+        print(f"  literal   {race.literal * 1e6:12,.1f} us\n  optimized {race.optimized * 1e6:12,.1f} us")
+        print(f"  speed-up  {race.speedup:12.2f} x\n  {race.report}")
+    raise Exit(0 if race.report.ok else 1)
+
+
+def _optimized(file: Path, name: str | None, fixed: list[str] | None, options: "Options") -> tuple["Kernel", str]:
+    """The kernel as written, which knows nothing of `--set`, and the optimized C."""
+    from eqsat.lang.files import load_kernel
+    from eqsat.pipeline import optimize
+    from eqsat.specialization import specialize
+
+    kernel = load_kernel(file, name)
+    return kernel, optimize(specialize(kernel, flags.numbers(fixed)), **vars(options)).c()

@@ -1,0 +1,53 @@
+"""The divisions and masks that a kernel still computes on each trip of an innermost loop."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from eqsat.ir.cost import count_divisions
+from eqsat.ir.kernel import Assume, Effect, For, If, Kernel, Load, While, name_of, operands, walk
+from eqsat.ir.ops import DIVISIONS
+from eqsat.ir.source import Place
+from eqsat.ir.text import show
+from eqsat.ir.values import Value, postorder, substitute, var, variables
+
+
+@dataclass(frozen=True)
+class Survivor:
+    what: str  # such as "division by 7"
+    place: Place | None  # of the first effect that needs it
+
+
+def survivors(kernel: Kernel) -> list[Survivor]:
+    """In program order, and each once, though its loop may have been copied."""
+    loops = [effect for effect in walk(kernel.body) if isinstance(effect, For | While)]
+    innermost = [loop for loop in loops if not any(isinstance(each, For | While) for each in walk(loop.body))]
+    return list(dict.fromkeys(survivor for loop in innermost for survivor in _inside(loop)))
+
+
+def _inside(loop: For | While) -> Iterator[Survivor]:
+    effects = [loop, *walk(loop.head + loop.body)] if isinstance(loop, While) else list(walk(loop.body))
+    loaded = {effect.result for effect in effects if isinstance(effect, Load)}
+    counters = {loop.variable} if isinstance(loop, For) else set()
+    seen: set[Value] = set()
+    for effect in (each for each in effects if not isinstance(each, Assume)):
+        seen.update(values := postorder(operands(effect), seen))
+        for value in values:
+            if _is_costly_division(value) and (loaded | counters).intersection(variables(value)):
+                yield Survivor(f"division by {_as_written(value.args[1])}", effect.place)
+        # A test of the data is the kernel's own work. A test of the position is a mask.
+        leaves = [set(variables(condition)) for condition in _conditions(effect, values)]
+        if any(each & counters and not each & loaded for each in leaves):
+            yield Survivor("mask", effect.place)
+
+
+def _is_costly_division(value: Value) -> bool:
+    return value.op in DIVISIONS and count_divisions([value]) > count_divisions(value.args)
+
+
+def _conditions(effect: Effect, values: list[Value]) -> list[Value]:
+    own = [effect.guard] if isinstance(effect, Load) else [effect.condition] if isinstance(effect, If) else []
+    return own + [value.args[0] for value in values if value.op == "select"]
+
+
+def _as_written(value: Value) -> str:
+    return show(substitute(value, {leaf: var(name_of(leaf), leaf.type) for leaf in variables(value)}))
