@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from eqsat.options import Options
     from eqsat.pipeline import Optimized, optimize, simplify
     from eqsat.runtime.decorator import kernel
+    from eqsat.specialization import specialize
 
 __all__ = [
     "InputError",
@@ -24,6 +25,7 @@ __all__ = [
     "parse_graph",
     "parse_kernel",
     "simplify",
+    "specialize",
 ]
 
 # Each name is imported on first use, so that a command loads only the parts that it runs.
@@ -38,6 +40,7 @@ _HOMES = {
     "parse_graph": "lang.graph",
     "parse_kernel": "lang.kernel",
     "simplify": "pipeline",
+    "specialize": "specialization",
 }
 
 

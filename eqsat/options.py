@@ -54,9 +54,10 @@ class Options:
 
 
 def _passes() -> list[str]:
+    from eqsat.approximate import STEPS
     from eqsat.loops.schedule import PASSES
 
-    return ["loops", *PASSES]
+    return ["loops", *PASSES, *STEPS]
 
 
 def _several(items: Iterable[str | PathLike[str]]) -> list[str | PathLike[str]]:

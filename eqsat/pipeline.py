@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
+from eqsat.approximate import approximate
 from eqsat.ir.kernel import Kernel
 from eqsat.ir.prune import prune
 from eqsat.ir.source import InputError
@@ -69,6 +70,8 @@ def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
     if "loops" not in options.left_out and options.target != "portable":
         shaped = shaper.for_cpu(shaped, options.float) if options.target == "c" else shaper.for_gpu(shaped)
     simplified = simplify_kernel(shaped, settings, changes)
+    if options.float == "fast":
+        simplified = approximate(simplified, options.target, options.left_out)
     return Optimized(kernel, relax_kernel(simplified, settings), settings, shaper.notes, changes)
 
 

@@ -35,7 +35,7 @@ class CostTable:
     def work(self, value: Value) -> list[tuple[Hashable, int]]:
         """The pieces of work in a value's last operation. Pieces with one key are done once."""
         args = value.args[::-1] if value.op == "mul" and value.args[0].op == "const" else value.args
-        is_float = bool(args) and args[0].type.is_float
+        is_float = bool(args) and args[-1].type.is_float
         constant = args[-1].data if args and args[-1].op == "const" and not is_float else None
         own, quotient = self.price(value.op, is_float, constant)
         return [(value, own), (quotient_key(value.op, args), quotient)] if quotient else [(value, own)]

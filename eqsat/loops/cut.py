@@ -35,7 +35,7 @@ def cut(loop: For, site: Site) -> Block | None:
 
 
 def _edges(loop: For, start: int, stop: int, site: Site) -> tuple[list[Value], list[Value]]:
-    """Where the interior may begin and end: each test goes one way throughout, as it does in the middle of the range."""
+    """Where the interior may begin and end: each test goes one way throughout, as it does at the middle."""
     inner, inside, here = loops_in(loop.body), defined(loop.body), site.inside(loop)
     lows: dict[Value, None] = {}
     highs: dict[Value, None] = {}

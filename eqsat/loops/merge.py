@@ -54,7 +54,7 @@ def _outermost_indices(body: Block) -> list[Value]:
 
 
 def _unstrided(nest: list[For], site: Site) -> Block | None:
-    """Where instance t of n takes every nth iteration from t on, one loop takes them all, in an order that each keeps."""
+    """Where instance t of n takes every nth iteration from t on, one loop takes them all in order."""
     *outer, last = nest
     if len(last.body) != 1 or not (inner := loops_in(last.body)[:1]) or inner[0] is not last.body[0]:
         return None

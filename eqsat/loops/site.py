@@ -32,6 +32,7 @@ class Site:
     guesses: Mapping[Value, Value]  # a usual value for each size and loop variable
     labels: dict[Value, str]
     notes: list[str]
+    depth: int = 0  # of loops
     numbers: Iterator[int] = field(default_factory=count)
 
     def given(self, condition: Value) -> Site:
@@ -40,7 +41,9 @@ class Site:
     def inside(self, loop: For) -> Site:
         start, stop = self.usual(loop.start), self.usual(loop.stop)
         middle = {} if start is None or stop is None else {loop.variable: const((start + stop) // 2)}
-        return replace(self, oracle=self.oracle.given(loop.facts), guesses={**self.guesses, **middle})
+        return replace(
+            self, oracle=self.oracle.given(loop.facts), guesses={**self.guesses, **middle}, depth=self.depth + 1
+        )
 
     def constant(self, value: Value) -> int | None:
         low, high = self.oracle.bounds(value)

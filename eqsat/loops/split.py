@@ -10,15 +10,15 @@ from eqsat.ir.kernel import Block, For, name_of
 from eqsat.ir.ops import DIVISIONS
 from eqsat.ir.types import INDEX
 from eqsat.ir.values import ONE, ZERO, Value, apply, const
-from eqsat.loops.nests import defined, loops_in, uses, values_in
+from eqsat.loops.nests import defined, uses, values_in
 from eqsat.loops.order import TINY, is_tiny
 from eqsat.loops.site import Site, within
 
-_MOST_INNER = 16  # a loop around this many is left whole, which bounds nesting
+_MOST_DEPTH = 16
 
 
 def split(loop: For, site: Site) -> Block | None:
-    if loop.step != 1 or len(loops_in(loop.body)) >= _MOST_INNER or not site.has_room(loop.start, loop.stop):
+    if loop.step != 1 or site.depth >= _MOST_DEPTH or not site.has_room(loop.start, loop.stop):
         return None
     if is_tiny(loop, site):
         return None

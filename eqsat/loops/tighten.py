@@ -23,7 +23,7 @@ def tighten(loop: For, site: Site, *, reductions: bool = True) -> Block | None:
         return None
     if loop.step != 1 or not site.has_room(loop.start, loop.stop):
         return None
-    if not reductions and site.guesses and not is_independent(loop) and site.constant(loop.trips) is not None:
+    if not reductions and site.depth and not is_independent(loop) and site.constant(loop.trips) is not None:
         return None
     start, stop, kept = loop.start, loop.stop, []
     inside, step = defined(loop.body), None

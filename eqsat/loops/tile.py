@@ -96,7 +96,8 @@ def _tiles(loop: For, lanes: int, site: Site, enter: Callable[[For], bool]) -> B
     whole = apply("floordiv", loop.trips, width)
     first = apply("add", loop.start, apply("mul", number, width))
 
-    overlap = _can_repeat(loop) and not (trips and trips % lanes == 0)
+    outermost = site.depth == 0  # its tiles go to different cores
+    overlap = lanes > max(_ROWS) and _can_repeat(loop) and not outermost and not (trips and trips % lanes == 0)
     if overlap:
         first = apply("min", first, apply("sub", loop.stop, width))
     body = jammed(site.substituted(loop.body, {loop.variable: apply("add", first, lane)}), lane, lanes, site, enter)

@@ -101,6 +101,10 @@ def encode(instance: Instance, literal: bool) -> Encoded:
     columns += [query.bind(f"(term {query.name(name)})") for name in names]
     columns += [query.number(constant, exact=True) for constant in constants]
 
+    # A class that holds a term over itself, such as `x if c else x`, would match at every depth and gain nothing.
+    inside = [] if triggered else [name for name in names if name.type is instance.left.type]
+    query.facts |= {f"(!= root {query.name(name)})": None for name in inside}
+
     makes: set[Head] = set()
     union = "" if undecided or triggered else f"(union root {query.build(right, makes)})"
     queries = {}

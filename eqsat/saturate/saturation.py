@@ -50,7 +50,7 @@ class Saturation:
             if len(classes) > most or not self._offered:
                 break
             before = classes.merges
-            self._apply_all(self.engine.step(late))
+            self._apply_all(matches := self.engine.step(late))
             if classes.merges == before and self._waited_for != self.facts.version:
                 waiting, self._waiting, self._waited_for = self._waiting, {}, self.facts.version
                 self._applied -= waiting.keys()
@@ -58,6 +58,8 @@ class Saturation:
             if classes.merges == before:
                 break
             live = classes.settle(self.roots)
+            if len(matches) > most:  # the next round could have as many as their square
+                break
 
     def _offer(self, live: list[Term], late: bool) -> None:
         """Offer the members of the live classes, and the leaders of what those use.
