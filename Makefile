@@ -1,0 +1,36 @@
+# Each target sets up what it needs in $(VENV). Choose an interpreter with PYTHON=python3.12.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+EXAMPLE := examples/kernels/channel_scale.py
+
+.PHONY: demo test lint
+
+demo: $(VENV)/has-eqsat
+	@printf '\n== The kernel as written\n\n'
+	@cat $(EXAMPLE)
+	@printf '\n== Optimized, as C\n\n'
+	@$(BIN)/eqsat opt $(EXAMPLE) --emit c
+	@printf '\n== Both, compiled and run\n\n'
+	@$(BIN)/eqsat bench $(EXAMPLE) --arg C=32 --arg H=56 --arg W=56
+
+test: $(VENV)/has-test
+	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+# Types are checked on the wheel, from another folder: that is how users' type checkers see the package.
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build
+	$(BIN)/python -m pip install --quiet --no-deps --target build/typed/site .
+	cd build/typed && PYTHONPATH=site "$(abspath $(BIN))/mypy" --config-file ../../pyproject.toml -p eqsat
+
+$(VENV)/has-eqsat: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "eqsat needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: $(VENV)/has-eqsat
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@
