@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from eqsat.batch import Tally
 from eqsat.cli.messages import Part, change, counted, say
+from eqsat.ir.kernel import For, walk
 from eqsat.ir.source import Place
 from eqsat.pipeline import Optimized
 from eqsat.saturate.kernels import cost, divisions
@@ -20,8 +21,11 @@ def describe_tally(tally: Tally) -> None:
 
 def describe_kernel(result: Optimized) -> None:
     versions = result.original, result.kernel
-    costs = change("cost", *(cost(each, result.settings) for each in versions))
-    say((result.kernel.name, "bold"), ": ", *costs, ", ", *change("divisions", *map(divisions, versions)))
+    parts = change("divisions", *map(divisions, versions))
+    # Every loop counts for a usual number of trips, so the costs of different nests say nothing about each other.
+    if len({sum(isinstance(effect, For) for effect in walk(each.body)) for each in versions}) == 1:
+        parts = [*change("cost", *(cost(each, result.settings) for each in versions)), ", ", *parts]
+    say((result.kernel.name, "bold"), ": ", *parts)
     for note in result.notes:
         say(f"  {note}")
     lines: dict[Place | None, dict[str, None]] = defaultdict(dict)

@@ -1,0 +1,63 @@
+"""The optimizer against the evaluator on random inputs, and evidence that such a test can fail."""
+
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+import pytest
+
+from eqsat import InputError, Options, parse_kernel
+from eqsat.fuzz.differential import run_cases
+from eqsat.fuzz.generate import random_expression, random_kernel
+from eqsat.fuzz.sanitized import Call, check_compiler, run_sanitized
+from eqsat.rules.prover import proofs
+from eqsat.rules.prover.verdict import Verdict
+
+
+@pytest.fixture
+def sanitizers(tmp_path):
+    try:
+        check_compiler(tmp_path)
+    except InputError as error:
+        pytest.skip(str(error))
+
+
+def test_a_seed_gives_one_input():
+    for generate in (random_expression, random_kernel):
+        assert generate(Random(1)) == generate(Random(1)) != generate(Random(2))
+
+
+def test_random_expressions_and_kernels_keep_their_meaning(sanitizers):
+    outcomes = list(run_cases(expressions=50, kernels=4, jobs=2))
+    assert not "\n".join(str(each) for each in outcomes if each.fault)
+    assert len(outcomes) == 54 and sum(each.compiled for each in outcomes) > 40
+
+
+def test_a_wrong_rule_is_caught(sanitizers, tmp_path, monkeypatch):
+    # The prover would refute the rule. Its cache carries this other verdict to the fuzzing process.
+    monkeypatch.setenv("EQSAT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(proofs, "prove_rule", lambda rule: [Verdict(rule.name, "all", "unknown")])
+    rules = tmp_path / "wrong.rules"
+    rules.write_text("first_wins [index, int, float]: min(x, y) => x\n")
+    options = Options(rules=(rules,), trust=("first_wins",))
+    (outcome,) = run_cases(expressions=1, kernels=0, seed=40, options=options)
+    assert "expression with seed 40" in str(outcome) and "min(a, 255.0)" in str(outcome)
+    assert "but should be 255.0, at a = " in outcome.fault
+
+
+def test_each_fault_in_c_is_laid_at_its_own_case(sanitizers, tmp_path):
+    kernel = parse_kernel("def f(x: i32[4], k: i32):\n    x[0] = k")
+    bodies = ["x[0] = k;", "x[k] = 0;", "x[0] = INT32_MAX - 1 + k;", "x[0] = nonsense;", "x[1] = -k;"]
+    calls = [
+        Call(
+            replace(kernel, name=f"f{number}"),
+            f"#include <stdint.h>\nvoid f{number}(int32_t *x, int32_t k) {{ {body} }}",
+            {"x": np.zeros(4, np.int32), "k": 4},
+        )
+        for number, body in enumerate(bodies)
+    ]
+    first, outside, overflow, broken, last = run_sanitized(calls, tmp_path)
+    assert first["x"].tolist() == [4, 0, 0, 0] and last["x"].tolist() == [0, -4, 0, 0]
+    assert "heap-buffer-overflow" in outside
+    assert "signed integer overflow" in overflow
+    assert "does not compile" in broken
