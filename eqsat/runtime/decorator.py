@@ -11,7 +11,7 @@ from functools import cache, cached_property, update_wrapper
 from importlib.util import find_spec
 from pathlib import Path
 from types import FunctionType
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from eqsat.lang.kernel import Module, build_kernel
 from eqsat.lang.literals import Operand
 from eqsat.lang.source import Source
 from eqsat.runtime.cache import cached
+from eqsat.runtime.gpu import GpuKernel
 from eqsat.runtime.native import CompiledKernel
 
 _BUILT_IN = {*FUNCTIONS, *TYPES, "assume", "bitcast", "grid", "local", "range", "threads"}
@@ -39,7 +40,8 @@ class KernelFunction:
         update_wrapper(self, function)
 
     def __call__(self, /, *args: Any, **named: Any) -> None:
-        self.compiled(*args, **named)
+        on_gpu = any(hasattr(given, "__cuda_array_interface__") for given in (*args, *named.values()))
+        (self._on_gpu if on_gpu else self.compiled)(*args, **named)
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -48,19 +50,28 @@ class KernelFunction:
 
     @cached_property
     def c_source(self) -> str:
-        kernel, module = self.kernel, self._module
-        text = [ast.dump(definition) for definition, _ in module.functions.values()]
-        key = [_version(), self.mode, kernel.name, repr(list(module.functions)), repr(module.constants), *text]
-        return cached(key, ".c", lambda path: path.write_text(self._optimized(), "utf-8")).read_text("utf-8")
+        return self._source("c")
 
     @cached_property
     def compiled(self) -> CompiledKernel:
         return CompiledKernel(self.kernel, self.c_source)
 
-    def _optimized(self) -> str:
+    @cached_property
+    def _on_gpu(self) -> GpuKernel:
+        return GpuKernel(self.compiled, self._source("cuda"))
+
+    def _source(self, target: Literal["c", "cuda"]) -> str:
+        kernel, module = self.kernel, self._module
+        text = [ast.dump(definition) for definition, _ in module.functions.values()]
+        key = [_version(), self.mode, kernel.name, repr(list(module.functions)), repr(module.constants), *text]
+        entry = cached(key, f".{target}", lambda path: path.write_text(self._optimized(target), "utf-8"))
+        return entry.read_text("utf-8")
+
+    def _optimized(self, target: Literal["c", "cuda"]) -> str:
         from eqsat.pipeline import optimize  # slow to import, and not needed on a cache hit
 
-        return optimize(self.kernel, target="c", float=self.mode).c()
+        optimized = optimize(self.kernel, target=target, float=self.mode)
+        return optimized.c() if target == "c" else optimized.cuda()
 
     @cached_property
     def _module(self) -> Module:
@@ -74,7 +85,7 @@ def kernel(function: Callable[..., Any], /) -> KernelFunction: ...
 @overload
 def kernel(*, float: FloatMode = ...) -> Callable[[Callable[..., Any]], KernelFunction]: ...
 def kernel(function: Callable[..., Any] | None = None, /, *, float: FloatMode = "contract") -> Any:
-    """Make a function in the kernel language callable on NumPy arrays.
+    """Make a function in the kernel language callable on NumPy arrays, or on CUDA arrays.
 
     Python must not evaluate its annotations: quote them, or use `from __future__ import annotations`.
     """
