@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install -qq
 EXAMPLE := examples/kernels/channel_scale.py
 
 .PHONY: demo test lint
@@ -22,15 +23,15 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build
-	$(BIN)/python -m pip install --quiet --no-deps --target build/typed/site .
+	$(INSTALL) --no-deps --target build/typed/site .
 	cd build/typed && PYTHONPATH=site "$(abspath $(BIN))/mypy" --config-file ../../pyproject.toml -p eqsat
 
 $(VENV)/has-eqsat: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "eqsat needs Python 3.11 or later: set PYTHON")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable .
+	$(INSTALL) --editable .
 	@touch $@
 
 $(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: $(VENV)/has-eqsat
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(INSTALL) --editable '.[$*]'
 	@touch $@

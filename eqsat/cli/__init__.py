@@ -46,6 +46,8 @@ def _options(
 
 
 def main(args: Sequence[str] | None = None) -> None:
+    if sys.stdout is None:  # it was closed, as by `>&-`
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     try:
         try:
             app(args, prog_name="eqsat")

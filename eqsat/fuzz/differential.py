@@ -4,7 +4,7 @@ import signal
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from multiprocessing import get_context
+from multiprocessing import get_context, resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -53,9 +53,15 @@ def run_cases(
     ]
     with TemporaryDirectory(prefix="eqsat-", ignore_cleanup_errors=True) as folder:
         check_compiler(Path(folder))
-        with ThreadPool(max(1, min(jobs, len(batches)))) as pool:
+        with ThreadPool(max(1, min(jobs, len(batches))), _hold_interrupts) as pool:
             for outcomes in pool.imap(lambda batch: _isolated(*batch, options, Path(folder)), batches):
                 yield from outcomes
+
+
+def _hold_interrupts() -> None:
+    """The processes that this thread starts inherit its mask, so Ctrl-C reaches only the parent, which ends them."""
+    resource_tracker.ensure_running()  # starting it later would undo the mask
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
 def _isolated(kind: Kind, seeds: Sequence[int], options: Options, folder: Path) -> list[Outcome]:
@@ -84,6 +90,7 @@ def _isolated(kind: Kind, seeds: Sequence[int], options: Options, folder: Path) 
 def _run_batch(kind: Kind, seeds: Sequence[int], options: Options, folder: Path, parent: Connection) -> None:
     """Sends each case as it starts, and in the end a list of them all."""
     leave_interrupts_to_parent()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])  # for the compiler
     outcomes: dict[int, Outcome] = {}
     trials: dict[int, Trial] = {}
     for seed in seeds:
