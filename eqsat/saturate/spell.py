@@ -159,8 +159,8 @@ class Speller:
                 if shared is term or (shared.constant and rest.constant != shared.constant * times):
                     continue
                 if all(coefficients.get(a) == j * times for a, j in shared.parts):
-                    if len(shared.parts) == len(term.parts) and not term.constant and shared.constant:
-                        continue
+                    if shared.constant and times == -1 and len(shared.parts) == len(term.parts):
+                        continue  # each would be written as the negation of the other
                     found.append((self.spell(shared), times))
                     rest = self.terms.add(rest, -times, shared)
                     coefficients = dict(rest.parts)
