@@ -12,7 +12,6 @@ from harness.report import Report, command_line
 from numpy.typing import NDArray
 
 from eqsat import optimize, parse_kernel
-from eqsat.approximate import approximate
 from eqsat.runtime.native import CompiledKernel
 
 # The bound in units in the last place, and the size below which a result may be 0. As in docs/floats.md.
@@ -28,7 +27,7 @@ def sweep(x: f32[n], found: f32[n], wanted: f64[n], n: index):
     for i in range(n):
         wanted[i] = {function}(f64(x[i]))
 """)
-    return CompiledKernel(kernel, optimize(approximate(kernel, "c"), target="c", float="fast").c())
+    return CompiledKernel(kernel, optimize(kernel, target="c", float="fast").c())
 
 
 def floats(every: int) -> Iterator[NDArray[Any]]:

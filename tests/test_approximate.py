@@ -44,7 +44,7 @@ def has_reciprocal(kernel, target="c"):
 
 
 def fast_c(kernel):
-    return optimize(approximate(kernel, "c"), target="c", float="fast").c()
+    return optimize(kernel, target="c", float="fast").c()
 
 
 @pytest.mark.parametrize(
@@ -67,6 +67,11 @@ def test_a_thread_is_no_loop_to_hoist_from():
     kernel = nest("out[r, i] = x[r, i] / s[r]", kinds=("grid", "threads"))
     assert has_reciprocal(kernel, "c")
     assert not has_reciprocal(kernel, "cuda")
+
+
+def test_what_a_subscript_depends_on_stays_exact():
+    kernel = nest("out[r, i] = s[index(exp(f32(i) / a))]")
+    assert approximate(kernel, "c") == kernel
 
 
 def test_a_half_keeps_its_division():

@@ -1,10 +1,10 @@
 """Replaces values throughout a kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from eqsat.ir.evaluate import nearest
-from eqsat.ir.kernel import Assume, Block, Kernel, map_blocks, map_operands, operands, walk
+from eqsat.ir.kernel import Assume, Block, For, Kernel, Load, Store, map_blocks, map_operands, operands, walk
 from eqsat.ir.types import F32, F64, Type
 from eqsat.ir.values import Value, const, postorder, rebuild
 
@@ -19,8 +19,8 @@ def results(kernel: Kernel) -> list[Value]:
 
 def rewrite(kernel: Kernel, form: Callable[[Value], Value]) -> Kernel:
     """Put `form(value)` wherever a value is computed. It is given original values, and may build on their operands."""
-    done: dict[Value, Value] = {}
-    for value in postorder(results(kernel)):
+    done = {value: value for value in postorder(_addressing(kernel))}
+    for value in postorder(results(kernel), done):
         done[value] = rebuild(form(value), done)
 
     def change(block: Block) -> Block:
@@ -31,6 +31,15 @@ def rewrite(kernel: Kernel, form: Callable[[Value], Value]) -> Kernel:
 
     labels = {done.get(value, value): label for value, label in kernel.labels.items()}
     return replace(kernel, body=change(kernel.body), labels=labels)
+
+
+def _addressing(kernel: Kernel) -> Iterator[Value]:
+    """Subscripts and loop bounds. They stay exact, since one rounding could put an access outside its buffer."""
+    for effect in walk(kernel.body):
+        if isinstance(effect, Load | Store):
+            yield from effect.subscripts
+        elif isinstance(effect, For):
+            yield from operands(effect)
 
 
 def rounded(number: float, type_: Type = F32) -> Value:
