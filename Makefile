@@ -19,7 +19,7 @@ test: $(VENV)/has-test
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)
 
 # Types are checked on the wheel, from another folder: that is how users' type checkers see the package.
-lint: $(VENV)/has-lint
+lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build
