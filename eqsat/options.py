@@ -1,7 +1,7 @@
 """The options that every interface shares."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Literal, TypedDict
@@ -10,6 +10,7 @@ from eqsat.codegen.targets import COSTS
 from eqsat.ir.source import InputError
 from eqsat.ir.types import FLOAT_MODES, FloatMode
 from eqsat.rules.catalog import load_rules, select_rules
+from eqsat.saturate.export import EGraphs
 from eqsat.saturate.settings import EFFORTS, EffortName, Settings
 
 Target = Literal["portable", "c", "cuda"]
@@ -24,6 +25,7 @@ class Keywords(TypedDict, total=False):
     rules: Iterable[str | PathLike[str]]
     without: Iterable[str]
     trust: Iterable[str]
+    egraphs: EGraphs | None
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Options:
     rules: Iterable[str | PathLike[str]] = ()  # files of rules to add
     without: Iterable[str] = ()  # rules, rule sets and loop passes to leave out
     trust: Iterable[str] = ()  # added rules that may run though the prover cannot decide them
+    egraphs: EGraphs | None = None  # collects the saturated e-graphs
 
     @property
     def left_out(self) -> tuple[str, ...]:
@@ -49,8 +52,9 @@ class Options:
         if added := [rule for rule in extra if rule in selection.rules]:
             from eqsat.rules.prover.admit import admit
 
-            admit(added, set(map(str, _several(self.trust))))
-        return Settings(selection, self.float, COSTS[self.target], EFFORTS[self.effort])
+            admit(added, trust := set(map(str, _several(self.trust))))
+            selection = replace(selection, trusted=frozenset(rule for rule in added if rule.name in trust))
+        return Settings(selection, self.float, COSTS[self.target], EFFORTS[self.effort], self.egraphs)
 
 
 def _passes() -> list[str]:

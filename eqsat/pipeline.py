@@ -64,7 +64,9 @@ def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
     check_subscripts(kernel, RangeOracle())
     changes: list[Change] = []
     shaper = Shaper(
-        lambda each: simplify_kernel(each, replace(settings, effort=PLAIN), changes), RangeOracle, options.left_out
+        lambda each: simplify_kernel(each, replace(settings, effort=PLAIN, egraphs=None), changes),
+        RangeOracle,
+        options.left_out,
     )
     shaped = prune(kernel)
     if "loops" not in options.left_out and options.target != "portable":

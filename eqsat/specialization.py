@@ -9,12 +9,12 @@ from eqsat.ir.kernel import Assume, Kernel, map_values
 from eqsat.ir.source import InputError
 from eqsat.ir.types import TYPES
 from eqsat.ir.values import Value, apply, const, convert, rebuild
-from eqsat.runtime.inputs import _checked
+from eqsat.runtime.inputs import check_scalars
 
 
 def specialize(kernel: Kernel, values: Mapping[str, int | float]) -> Kernel:
     """The signature stays, extents and all, so that callers need not change. The kernel assumes the values."""
-    numbers = _checked(kernel, values)
+    numbers = check_scalars(kernel, values)
     fixed = {scalar: _constant(scalar, numbers[scalar.data]) for scalar in kernel.scalars if scalar.data in numbers}
     assumptions = [Assume(_is_exactly(scalar, value)) for scalar, value in fixed.items()]
     done = dict(fixed)

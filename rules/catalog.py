@@ -20,6 +20,7 @@ REGROUP = "regroup"
 class Selection:
     rules: tuple[Rule, ...]
     regroup: bool = True
+    trusted: frozenset[Rule] = frozenset()  # those that may be running without a proof
 
     @property
     def literal(self) -> bool:
@@ -50,7 +51,9 @@ def _checked_rules(text: str, path: Path) -> tuple[Rule, ...]:
     return tuple(rules.values())
 
 
-def select_rules(extra: tuple[Rule, ...] = (), without: tuple[str, ...] = (), others: Callable[[], list[str]] = list) -> Selection:
+def select_rules(
+    extra: tuple[Rule, ...] = (), without: tuple[str, ...] = (), others: Callable[[], list[str]] = list
+) -> Selection:
     """The built-in and `extra` rules, less the rules and rule sets named in `without`.
 
     `others` gives the names of what else can be left out.

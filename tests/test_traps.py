@@ -11,7 +11,7 @@ from eqsat.ir.evaluate import evaluate
 from eqsat.ir.types import FLOAT_MODES
 from eqsat.ir.values import postorder
 from eqsat.lang.rows import parse_problem
-from eqsat.runtime.verify import _differs
+from eqsat.runtime.verify import differs
 
 CORPUS = Path(__file__).parents[1] / "bench" / "corpus" / "traps.jsonl"
 TRAPS = [json.loads(line) for line in CORPUS.read_text("utf-8").splitlines()]
@@ -28,7 +28,7 @@ def at_witness(text, trap):
 
 
 def is_exactly(found, written):
-    return not _differs(np.asarray(number(written), found.dtype), found)
+    return not differs(np.asarray(number(written), found.dtype), found)
 
 
 def fast_may_change(trap):

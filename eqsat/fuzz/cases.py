@@ -26,7 +26,7 @@ from eqsat.lang.rows import Problem, parse_problem
 from eqsat.options import Options
 from eqsat.pipeline import Optimized, optimize, solve
 from eqsat.runtime.inputs import run_interpreter
-from eqsat.runtime.verify import _differs
+from eqsat.runtime.verify import differs
 from eqsat.saturate.kernels import cost
 
 _settings = cache(Options.settings)
@@ -69,7 +69,7 @@ def compare(expected: Mapping[str, Array], found: Mapping[str, Array], points: M
         if found[name].dtype != wanted.dtype:
             raise Fault(f"{name} has type {found[name].dtype}, but should have {wanted.dtype}")
         with np.errstate(invalid="ignore"):
-            wrong = np.argwhere(_differs(wanted, found[name]))
+            wrong = np.argwhere(differs(wanted, found[name]))
         if len(wrong):
             at = tuple(map(int, wrong[0]))
             point = ", ".join(f"{key} = {each[at] if np.ndim(each) else each}" for key, each in points.items())

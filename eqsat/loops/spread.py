@@ -26,7 +26,8 @@ def spread(loop: For, site: Site) -> Block:
     nest: list[For] = []
     total = ONE
     for each in perfect_nest(loop):
-        more = apply("mul", total, apply("max", each.trips, ZERO))
+        counted = site.oracle.bounds(each.trips)[0] >= 0
+        more = apply("mul", total, each.trips if counted else apply("max", each.trips, ZERO))
         if not is_independent(each) or not site.has_room(each.start, each.stop, more):
             break
         nest.append(each)

@@ -39,7 +39,7 @@ def make_inputs(kernel: Kernel, given: Mapping[str, Number] | None = None, seed:
 
 def make_sample(kernel: Kernel, given: Mapping[str, Number] | None = None, seed: int = 0) -> Sample:
     """Outputs are filled too, so that a missing or a stray store shows."""
-    rng, fixed, steering = np.random.default_rng(seed), _checked(kernel, given or {}), _steering(kernel)
+    rng, fixed, steering = np.random.default_rng(seed), check_scalars(kernel, given or {}), _steering(kernel)
     is_open = len(fixed) < len(kernel.scalars)
     problem, runs = None, 0
     for draw in range(_DRAWS if is_open else 1):
@@ -79,7 +79,7 @@ def fresh_outputs(kernel: Kernel, inputs: Mapping[str, Any]) -> dict[str, Array]
     return {buffer.name: inputs[buffer.name].copy() for buffer in kernel.buffers if buffer in changed}
 
 
-def _checked(kernel: Kernel, given: Mapping[str, Number]) -> dict[str, Number]:
+def check_scalars(kernel: Kernel, given: Mapping[str, Number]) -> dict[str, Number]:
     scalars = {scalar.data: scalar for scalar in kernel.scalars}
     for name in given:
         if name not in scalars:

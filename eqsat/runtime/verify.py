@@ -73,7 +73,7 @@ def verify(
         compiled(**{**sample.inputs, **results})
         for buffer in (buffer for buffer in original.buffers if buffer.name in results):
             expected, found = sample.outputs[buffer.name], results[buffer.name]
-            wrong = _differs(expected, found)
+            wrong = differs(expected, found)
             elements, exact = elements + wrong.size, exact and not wrong.any()
             if wrong.any() and (coarsest := _rounding_type(original, buffer, mode)):
                 wrong &= ~_is_rounding(original, buffer, sample, found, coarsest, mode)
@@ -86,7 +86,7 @@ def verify(
     return Report(trials, elements, exact)
 
 
-def _differs(expected: Array, found: Array) -> Array:
+def differs(expected: Array, found: Array) -> Array:
     """In their bits, except that all NaNs count as one value."""
     bits = f"u{expected.itemsize}"
     return np.asarray((expected.view(bits) != found.view(bits)) & ((expected == expected) | (found == found)))
@@ -111,7 +111,7 @@ def _is_rounding(
     """Where a difference is small beside the buffer's typical element, or beside what nudging the inputs does."""
     expected = sample.outputs[buffer.name].astype(np.float64)
     finite, slack = np.isfinite(expected), np.zeros(expected.shape)
-    excused = ~_differs(sample.outputs[buffer.name], found) | (~finite if mode == "fast" else False)
+    excused = ~differs(sample.outputs[buffer.name], found) | (~finite if mode == "fast" else False)
     with np.errstate(all="ignore"):
         error = np.abs(found.astype(np.float64) - expected)
         if buffer.type.is_float and finite.any():

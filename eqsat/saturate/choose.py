@@ -14,13 +14,16 @@ from eqsat.saturate.terms import Term
 class Choices:
     """An e-graph of values, priced for `extract`. A quotient is a class of its own, which a remainder shares."""
 
-    def __init__(self, classes: Classes, speller: Speller, written: Sequence[Value], found: Sequence[Value]) -> None:
+    def __init__(
+        self, classes: Classes, speller: Speller, written: Sequence[Value], found: Sequence[Value], whole: bool = False
+    ) -> None:
+        """Unless `whole`, the members of `index` classes are left out: the search has weighed them already."""
         self.classes, self.prices = classes, speller.prices
         self.nodes: list[Node] = []
         self.values: list[Value | None] = []
         self._numbers: dict[Hashable, int] = {}
         self._added: dict[tuple[int, Value], int] = {}
-        others = self._other_members(speller, [classes.terms.read(value) for value in written])
+        others = self._other_members(speller, [classes.terms.read(value) for value in written], whole)
         self._homes = {value: self._number(classes.find(term)) for term, value in speller.values.items()}
         self._written = postorder(written)
         for value in self._written:
@@ -49,13 +52,13 @@ class Choices:
                 built[eclass] = make(value.op, value.type, args) if args else value
         return {value: built[self._homes[value]] for value in self._written if self._homes[value] in built}
 
-    def _other_members(self, speller: Speller, roots: list[Term]) -> list[tuple[Term, Value]]:
-        """The search has weighed the members of `index` classes already."""
+    def _other_members(self, speller: Speller, roots: list[Term], whole: bool) -> list[tuple[Term, Value]]:
         classes = self.classes
         queue = list(dict.fromkeys([*map(classes.find, roots), *map(classes.find, speller.values)]))
         seen, others = set(queue), []
+        whole |= not classes.terms.ring
         for leader in queue:
-            for member in classes.members.get(leader, ()) if leader.type is not INDEX or not classes.terms.ring else ():
+            for member in classes.members.get(leader, ()) if whole or leader.type is not INDEX else ():
                 others.append((leader, speller.literally(member)))
                 queue += [arg for arg in member.args if arg not in seen]
                 seen.update(member.args)

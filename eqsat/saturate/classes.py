@@ -8,7 +8,7 @@ from itertools import combinations
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.rules.ranges import Empty
 from eqsat.saturate.facts import Facts
-from eqsat.saturate.terms import Term, below, lightness
+from eqsat.saturate.terms import Term, below, by_number, lightness
 
 _MOST_PASSES = 64  # of `settle`, which needs a few
 
@@ -27,6 +27,7 @@ class Classes:
         self.members: dict[Term, list[Term]] = {}  # by leader
         self.merges = 0
         self._parents: dict[Term, Term] = {}
+        self._reached: dict[Term, None] = {}
         self._current: dict[Term, None] = {}
 
     def __len__(self) -> int:
@@ -79,14 +80,14 @@ class Classes:
         """Restore congruence and cancel what can be, then return the leaders that the roots' leaders reach."""
         roots = [self.add(root) for root in roots]
         for _ in range(_MOST_PASSES):
+            self._close(roots)
             before = self.merges
-            self._close()
             self.facts.refresh()
             live = list(below(map(self.find, roots)))
             relations = self.relations(of_sums=True)
             for term in reversed(live):
                 self._fold(term)
-                if self.terms.ring and (lighter := self._recombined(term, relations)) is not term:
+                if len(term.args) > 1 and (lighter := self._recombined(term, relations)) is not term:
                     self.merge(term, lighter)
             if self.merges == before:
                 break
@@ -96,23 +97,44 @@ class Classes:
         """How the `index` members differ from their leaders. With `of_sums`, every atom in them is a leader."""
         relations: Relations = {}
         seen = set()
-        for leader, members in self.members.items():
+        for leader in self._reached:
+            members = self.members.get(leader, ())
             if len(members) > 1 and leader.type is INDEX:
                 for member in members:
-                    if (member.op == "sum" or not of_sums) and (zero := member - leader).parts and zero not in seen:
+                    if (
+                        member is not leader
+                        and (member.op == "sum" or not of_sums)
+                        and (zero := member - leader) not in seen
+                    ):
                         seen.add(zero)
                         for atom, factor in zero.parts:
                             relations.setdefault(atom, []).append((factor, zero))
         return relations
 
-    def _close(self) -> None:
-        parents = self._parents
+    def _close(self, roots: list[Term]) -> None:
+        """Restore congruence in the classes that the roots reach through any member. The rest are left to go stale."""
+        parents, current = self._parents, self._current
+
+        def visit(leader: Term) -> None:
+            reached[leader] = None
+            for member in self.members[leader]:
+                for arg in member.args:
+                    if (its_leader := arg if parents[arg] is arg else self.find(arg)) not in reached:
+                        queue.append(its_leader)
+                        reached[its_leader] = None
+
         for _ in range(_MOST_PASSES):
             before = self.merges
-            for term in list(self._current):
+            reached = self._reached = dict.fromkeys(map(self.find, roots))
+            queue, terms = list(reached), []
+            for leader in queue:
+                visit(leader)
+                terms += self.members[leader]
+            for term in sorted(terms, key=by_number):  # operands first
                 for arg in term.args:
                     if parents[arg] is not arg:
-                        self._superseded(term)
+                        if term in current:
+                            self._superseded(term)
                         break
             if self.merges == before:
                 return

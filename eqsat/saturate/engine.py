@@ -6,11 +6,13 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 
 from eqsat.ir.types import BOOL, FLOAT_MODES, INDEX, FloatMode, Type
 from eqsat.rules.catalog import Selection
 from eqsat.rules.ranges import Range
+from eqsat.rules.syntax import Rule
 from eqsat.saturate.bindings import Egglog
 from eqsat.saturate.encode import FAR, Encoded, Head, encode
 from eqsat.saturate.terms import Terms
@@ -39,7 +41,7 @@ class Rulebook:
     """The rules in force, encoded as the types that they are for turn up."""
 
     def __init__(self, selection: Selection, mode: FloatMode) -> None:
-        self.selection = selection
+        self.selection, self.mode = selection, mode
         self.literal = selection.literal
         self._rules = [rule for rule in selection.rules if FLOAT_MODES.index(rule.mode) <= FLOAT_MODES.index(mode)]
         self._by_types: dict[frozenset[Type], list[Encoded]] = {}
@@ -53,6 +55,11 @@ class Rulebook:
                 encode(each, self.literal) for each in instances if terms.read(each.left) is not terms.read(each.right)
             ]
         return self._by_types[types]
+
+    def without(self, rule: Rule) -> Rulebook:
+        return rulebook(
+            replace(self.selection, rules=tuple(each for each in self.selection.rules if each is not rule)), self.mode
+        )
 
     @contextmanager
     def engine(self) -> Iterator[Engine]:

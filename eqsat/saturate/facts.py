@@ -29,6 +29,7 @@ class Facts:
         self.related: int = outer.related if outer else 0  # their leaves
         self.conditions: tuple[Term, ...] = outer.conditions if outer else ()
         self._samples: Samples | None = outer._samples if outer else None
+        self.wasted = 0  # on proofs that failed
         self.version = 0  # goes up with everything learnt
         self._ranges: dict[Term, Range] = {}
         self._signs: dict[Term, bool] = {}

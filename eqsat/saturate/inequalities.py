@@ -16,16 +16,21 @@ if TYPE_CHECKING:
     from eqsat.saturate.facts import Facts
 
 _FUEL = 120  # eliminations for one question
+_PATIENCE = 300  # once this many have come to nothing at one place, its other questions get few
 
 
 def is_nonnegative(term: Term, facts: Facts) -> bool:
-    return _Search(facts).prove(term, (), ())
+    fuel = _FUEL if facts.wasted < _PATIENCE else _FUEL // 10
+    search = _Search(facts, fuel)
+    proved = search.prove(term, (), ())
+    facts.wasted += 0 if proved else fuel - search.fuel
+    return proved
 
 
 class _Search:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: Facts, fuel: int) -> None:
         self.facts, self.terms = facts, facts.terms
-        self.fuel = _FUEL
+        self.fuel = fuel
 
     def prove(self, goal: Term, local: tuple[Term, ...], used: tuple[Term, ...]) -> bool:
         """`local` is what the cases so far say is not negative. A known sum is `used` at most once."""

@@ -4,8 +4,10 @@ What is found under a condition stays in classes of its own. Only the rebuilt se
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
+from eqsat.ir.source import InputError
 from eqsat.ir.types import BOOL
 from eqsat.ir.values import Value
 from eqsat.rules.ranges import Empty
@@ -31,15 +33,27 @@ class Saturator:
             leaves |= root.leaves
         # What is known of a term passes to the simpler ones that it is found equal to.
         assumed = [term for term in classes.facts.known if term.args and term.type is not BOOL and term.leaves & leaves]
+        trusted = self.book.selection.trusted
+        untouched = Facts(classes.terms, classes.facts) if trusted else classes.facts
         with self.book.engine() as engine:
             saturation = Saturation(classes, [*roots, *assumed], engine, self.effort)
-            if self.book.literal:
-                saturation.offer_as_written(written)
-            saturation.run()
-            if depth < self.effort.nesting and self._refine(classes, roots, depth + 1):
+            try:
+                if self.book.literal:
+                    saturation.offer_as_written(written)
                 saturation.run()
-            if self.effort.late and not depth:
-                saturation.run(late=True)
+                if depth < self.effort.nesting and self._refine(classes, roots, depth + 1):
+                    saturation.run()
+                if self.effort.late and not depth:
+                    saturation.run(late=True)
+            except Empty:
+                # Proved rules find a contradiction only where there is one. If it goes away without another, blame that.
+                for rule in (rule for rule in reversed(saturation.fired) if rule in trusted):
+                    with suppress(Empty):
+                        again = Classes(Facts(classes.terms, untouched), classes.outer)
+                        replace(self, book=self.book.without(rule)).saturate(again, roots, written, depth)
+                        cause = f"the trusted rule {rule.name} made two values equal that cannot be: it is wrong"
+                        raise InputError(cause, rule.place) from None
+                raise
 
     def _refine(self, classes: Classes, roots: Sequence[Term], depth: int) -> bool:
         terms, before = classes.terms, classes.merges

@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 
+from eqsat.ir.ops import DIVISIONS
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import Value, postorder
 from eqsat.rules.ranges import Range, point
+from eqsat.rules.syntax import Rule
 from eqsat.saturate.classes import Classes
 from eqsat.saturate.encode import FAR, Encoded, Head, head_of, number_of, payload
 from eqsat.saturate.engine import Engine, Match
 from eqsat.saturate.regroup import Node, forms
 from eqsat.saturate.settings import Effort
-from eqsat.saturate.terms import Term
+from eqsat.saturate.terms import Term, by_number
 
 _NO_BOUNDS = point(0)
+_MOST_UNTRIED = 3
 
 
 class Saturation:
@@ -26,6 +29,7 @@ class Saturation:
         self.roots, self.engine, self.effort = roots, engine, effort
         self._bounds: dict[Term, Range] = {}  # of the terms that egglog has names for
         self._offered: set[tuple[Term, Term, bool]] = set()
+        self.fired: dict[Rule, None] = {}
         self._wanted: set[Term] = set()  # the leaders that were last offered
         self._numbers: dict[Node, int] = {}
         self._applied: set[Hashable] = set()  # egglog finds a match again for each way into its classes
@@ -46,7 +50,8 @@ class Saturation:
         live = classes.settle(self.roots)
         most = len(classes) + self.effort.nodes
         for _ in range(self.effort.rounds):
-            self._offer(live, late)
+            held = self._held_back(live) if not late else set()
+            self._offer(live, held, late)
             if len(classes) > most or not self._offered:
                 break
             before = classes.merges
@@ -55,26 +60,36 @@ class Saturation:
                 waiting, self._waiting, self._waited_for = self._waiting, {}, self.facts.version
                 self._applied -= waiting.keys()
                 self._apply_all(list(waiting.values()))
-            if classes.merges == before:
+            if classes.merges == before and not held:
                 break
             live = classes.settle(self.roots)
             if len(matches) > most:  # the next round could have as many as their square
                 break
 
-    def _offer(self, live: list[Term], late: bool) -> None:
+    def _held_back(self, live: list[Term]) -> set[Term]:
+        """The terms above too many divisions that are new to the rules. Work on them would be redone next round."""
+        untried: dict[Term, int] = {}
+        for term in sorted(live, key=by_number):
+            below = max([untried[arg] for arg in term.args], default=0) if term.divisions else 0
+            untried[term] = below + (term.op in DIVISIONS and (term, term, False) not in self._offered)
+        return {term for term, depth in untried.items() if depth > _MOST_UNTRIED}
+
+    def _offer(self, live: list[Term], held: set[Term], late: bool) -> None:
         """Offer the members of the live classes, and the leaders of what those use.
 
         An `index` has many equal forms, and the ring laws make its leader enough. But it is only once the atoms in
         its other forms are simplified too that they can cancel.
         """
-        classes, narrow = self.classes, self.terms.ring and not self.effort.wide
+        classes = self.classes
         queue, seen, reached = list(live), set(live), len(live)
         self._wanted = seen
         for position, leader in enumerate(queue):
             if leader in self._bounds:
                 self._name(leader)
+            if leader in held:
+                continue
             members = classes.members.get(leader, ())
-            alone = narrow and (leader.type is INDEX or leader.op in ("ge0", "eq0"))
+            alone = self.terms.ring and (leader.type is INDEX or leader.op in ("ge0", "eq0"))
             for member in (leader,) if leader.op == "const" or (alone and position >= reached) else members:
                 if member.args and (member is leader or not alone) and (leader, member, late) not in self._offered:
                     self._offered.add((leader, member, late))
@@ -137,6 +152,7 @@ class Saturation:
             if not self.facts.holds(self._instantiate(rule, test, bound)):
                 self._waiting[key] = match
                 return
+        self.fired[rule.instance.rule] = None
         left = self._instantiate(rule, rule.instance.left, bound) if rule.triggered else terms.all[root]
         self.classes.merge(left, self._instantiate(rule, rule.right, bound))
 

@@ -64,7 +64,7 @@ class Scope:
     def simplify(self, roots: Sequence[Value]) -> list[Value]:
         """Values that are equal here, bit for bit. Together they cost no more, and have no more divisions."""
         terms = self.facts.terms
-        tall = [value for value in postorder(roots) if value.args and terms.operand(value).data is value]
+        tall = [value for value in postorder(roots) if terms.operand(value).data is value and value.args]
 
         def improve(pieces: list[Value]) -> list[Value]:
             return [value for batch in batches(pieces, _BATCH) for value in self._improve(batch, "strict")]
@@ -125,6 +125,10 @@ class Scope:
         leaders = [classes.find(root) for root in roots]
         found = polish(speller, leaders, classes.relations(), known, settings.effort)
         chosen = Choices(classes, speller, written, found).best(settings.effort.exact)
+
+        if settings.egraphs is not None:
+            whole = Choices(classes, speller, written, found, whole=True)
+            settings.egraphs.add(whole.graph, whole.values)
 
         done: dict[Value, Value] = {}
         options = [

@@ -6,6 +6,7 @@ from typing import Literal
 from eqsat.ir.cost import CostTable
 from eqsat.ir.types import FloatMode
 from eqsat.rules.catalog import Selection
+from eqsat.saturate.export import EGraphs
 
 EffortName = Literal["quick", "default", "max"]
 
@@ -20,14 +21,13 @@ class Effort:
     candidates: int  # for each sum, in the search for its cheapest form
     passes: int  # of that search, over all sums
     late: bool = True  # whether to offer other spellings, once the rules have finished
-    wide: bool = False  # whether rules see every form of an `index`, and not just the lightest
     exact: bool = False  # whether the final choice is searched for exhaustively
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "quick": Effort(rounds=16, nodes=1500, nesting=0, candidates=0, passes=0),
+    "quick": Effort(rounds=16, nodes=1500, nesting=0, candidates=0, passes=0, late=False),
     "default": Effort(rounds=40, nodes=3000, nesting=2, candidates=40, passes=2),
-    "max": Effort(rounds=60, nodes=6000, nesting=3, candidates=600, passes=4, wide=True, exact=True),
+    "max": Effort(rounds=60, nodes=6000, nesting=3, candidates=600, passes=4, exact=True),
 }
 # Between loop passes, which read plain sums, divisions and comparisons best.
 PLAIN = Effort(rounds=24, nodes=3000, nesting=0, candidates=0, passes=0, late=False)
@@ -39,3 +39,4 @@ class Settings:
     mode: FloatMode
     costs: CostTable
     effort: Effort
+    egraphs: EGraphs | None = None
