@@ -37,6 +37,8 @@ def cut(loop: For, site: Site) -> Block | None:
 def _edges(loop: For, start: int, stop: int, site: Site) -> tuple[list[Value], list[Value]]:
     """Where the interior may begin and end: each test goes one way throughout, as it does at the middle."""
     inner, inside, here = loops_in(loop.body), defined(loop.body), site.inside(loop)
+    for each in inner:
+        here = here.inside(each) if site.oracle.holds(each.runs) else here
     lows: dict[Value, None] = {}
     highs: dict[Value, None] = {}
     for value in values_in(loop.body):

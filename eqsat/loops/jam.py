@@ -24,22 +24,24 @@ from eqsat.ir.kernel import (
 )
 from eqsat.ir.values import ZERO, Value, apply, const, postorder
 from eqsat.loops.nests import defined, loops_in, offset, uses
-from eqsat.loops.site import Site
 
 
-def jammed(body: Block, lane: Value, count: int, site: Site, enter: Callable[[For], bool]) -> Block:
-    """The body for each `lane` from 0 to `count`. Lanes pass together through the loops that `enter` accepts."""
+def jammed(body: Block, lane: Value, count: Value, most: int, enter: Callable[[For], bool]) -> Block:
+    """The body for each `lane` below `count`, which is at most `most`.
+
+    Lanes pass together through the loops that `enter` accepts.
+    """
     own = {each.buffer for each in walk(body) if isinstance(each, Declare)}
-    copies = {buffer: Buffer(buffer.name, buffer.type, (const(count), *buffer.shape), "local") for buffer in own}
-    jam = _Jam(lane, count, site, enter)
+    copies = {buffer: Buffer(buffer.name, buffer.type, (const(most), *buffer.shape), "local") for buffer in own}
+    jam = _Jam(lane, count, most, enter)
     body = tuple(jam.with_copies(effect, copies) for effect in body)
     jam.stored = written(body)
     return jam.block(body)
 
 
 class _Jam:
-    def __init__(self, lane: Value, count: int, site: Site, enter: Callable[[For], bool]) -> None:
-        self.lane, self.count, self.site, self.enter = lane, count, site, enter
+    def __init__(self, lane: Value, count: Value, most: int, enter: Callable[[For], bool]) -> None:
+        self.lane, self.count, self.most, self.enter = lane, count, most, enter
         self.varying = {lane}  # the variables that differ from lane to lane
         self.stored: set[Buffer] = set()
         self.reloads: dict[Value, Load] = {}  # how a later run over the lanes gets what an earlier one loaded
@@ -83,11 +85,11 @@ class _Jam:
         for effect in run:
             body.append(effect)
             if isinstance(effect, Load) and effect.result in wanted:
-                array = Buffer(f"{effect.result.data}.kept", effect.result.type, (const(self.count),), "local")
+                array = Buffer(f"{effect.result.data}.kept", effect.result.type, (const(self.most),), "local")
                 arrays.append(Declare(array))
                 body.append(Store(array, (self.lane,), effect.result))
                 self.reloads[effect.result] = Load(effect.result, array, (self.lane,))
-        return (*arrays, For("range", self.lane, ZERO, const(self.count), 1, tuple(body), place=run[0].place))
+        return (*arrays, For("range", self.lane, ZERO, self.count, 1, tuple(body), place=run[0].place))
 
 
 def _branches_around_work(effect: Effect) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from eqsat.ir.kernel import Block, For, If, Load, Store, While, blocks, walk
+from eqsat.ir.kernel import Block, For, If, Load, Store, While, blocks, declared, walk
 from eqsat.ir.values import Value
 from eqsat.loops.nests import defined, is_independent, loops_in, nested, offset, perfect_nest, uses
 from eqsat.loops.site import Site, rewrite
@@ -83,11 +83,12 @@ def reuse(loop: For, lanes: list[For], body: Block, site: Site) -> int:
     if uses(steering(body), {loop.variable}) or site.usual_trips(loop) < 2:
         return 0
     loaded = defined(body) - {each.variable for each in loops_in(body)}
+    own = declared(body)
     reducing = {id(effect) for each in loops_in(body) if not is_independent(each) for effect in walk(each.body)}
     return sum(
         weight
         for access, weight in weighted_accesses(body, site)
-        if isinstance(access, Load) and id(access) in reducing and access.buffer.space == "param"
+        if isinstance(access, Load) and id(access) in reducing and access.buffer not in own
         if uses(access.subscripts, {each.variable for each in lanes})
         and not uses(access.subscripts, {loop.variable, *loaded})
     )

@@ -17,10 +17,11 @@ from eqsat.ir.kernel import (
     walk,
     written,
 )
-from eqsat.ir.values import ZERO, apply, const
+from eqsat.ir.values import ZERO, Value, apply, const
 from eqsat.loops.nests import loops_in, uses
 from eqsat.loops.order import LANES, TINY, stride, weighted_accesses
 from eqsat.loops.site import Site
+from eqsat.loops.tiles import in_tiles
 
 # How partial results combine, and what each starts as.
 _REDUCTIONS = {"add": ("add", 0.0), "sub": ("add", 0.0), "fma": ("add", 0.0), "mul": ("mul", 1.0)}
@@ -51,17 +52,17 @@ def reassociate(loop: For, site: Site) -> Block | None:
     ):
         return None
     site.note(loop, f"keeps {LANES} partial results")
-    width, number, lane = const(LANES), site.fresh("chunk"), site.fresh("lane")
+    width, slot = const(LANES), site.fresh("lane")
     partials = {total: Buffer(f"{total.name}.parts", total.type, (width,), "local") for total in ops}
-
-    def over_lanes(*body: Effect) -> For:
-        return For("range", lane, ZERO, width, 1, body, place=loop.place)
 
     before: list[Effect] = []
     after: list[Effect] = []
     for total, parts in partials.items():
         combine, identity = _REDUCTIONS[str(ops[total])]
-        before += Declare(parts), over_lanes(Store(parts, (lane,), const(identity, total.type)))
+        before += (
+            Declare(parts),
+            For("range", slot, ZERO, width, 1, (Store(parts, (slot,), const(identity, total.type)),)),
+        )
         loads = [Load(site.fresh("part", total.type), parts, (const(each),)) for each in range(LANES)]
         values = [load.result for load in loads]
         while len(values) > 1:  # as a tree, for latency
@@ -70,16 +71,17 @@ def reassociate(loop: For, site: Site) -> Block | None:
         so_far = Load(site.fresh("total", total.type), total, ())
         after += *loads, so_far, Store(total, (), apply(combine, so_far.result, values[0]))
 
-    first = apply("add", loop.start, apply("mul", number, width))
-    body = [
-        replace(each, buffer=partials[each.buffer], subscripts=(lane,))
-        if isinstance(each, Load | Store) and each.buffer in partials
-        else each
-        for each in site.substituted(loop.body, {loop.variable: apply("add", first, lane)})
-    ]
-    whole = apply("max", apply("floordiv", loop.trips, width), ZERO)
-    chunks = For("range", number, ZERO, whole, 1, (over_lanes(*body),), place=loop.place)
-    return (*before, chunks, *after, replace(loop, start=apply("add", loop.start, apply("mul", whole, width))))
+    def chunk(body: Block, lane: Value) -> Block:
+        body = tuple(
+            replace(each, buffer=partials[each.buffer], subscripts=(lane,))
+            if isinstance(each, Load | Store) and each.buffer in partials
+            else each
+            for each in body
+        )
+        return (For("range", lane, ZERO, width, 1, body, place=loop.place),)
+
+    chunks, rest = in_tiles(loop, LANES, site, chunk)
+    return (*before, chunks, *after, rest)
 
 
 def _reduction(store: Store, body: Block) -> str | None:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 
-from eqsat.ir.kernel import Kernel
+from eqsat.ir.kernel import Kernel, written
 from eqsat.ir.oracle import Oracle
 from eqsat.ir.types import FloatMode
+from eqsat.loops.block import block, pack
 from eqsat.loops.cut import cut
 from eqsat.loops.independence import mark
 from eqsat.loops.merge import merge
@@ -16,6 +17,7 @@ from eqsat.loops.ranges import renumber, settle_kinds
 from eqsat.loops.reassociate import reassociate
 from eqsat.loops.remember import remember
 from eqsat.loops.site import Pass, run_pass
+from eqsat.loops.speculate import speculate
 from eqsat.loops.split import split
 from eqsat.loops.spread import obstacle, spread
 from eqsat.loops.tighten import tighten
@@ -29,6 +31,9 @@ PASSES: dict[str, Pass] = {
     "split": split,
     "reorder": reorder,
     "cut": cut,
+    "speculate": speculate,
+    "block": block,
+    "pack": pack,
     "remember": remember,
     "reassociate": reassociate,
     "tile": tile,
@@ -36,6 +41,7 @@ PASSES: dict[str, Pass] = {
     "spread": spread,
 }
 _MOST_SPLITS = 8
+_MOST_CUTS = 3
 _MOST_SIZE = 6000  # no pass that copies code runs on a kernel larger than this
 
 
@@ -51,15 +57,12 @@ class Shaper:
     def for_cpu(self, kernel: Kernel, mode: FloatMode) -> Kernel:
         kernel = self._run(self._run(self._marked(kernel), "merge"), "tighten", reductions=False)
         kernel = self.tidy(self._run(self._marked(kernel), "renumber"))
-        for _ in range(_MOST_SPLITS):
-            before, kernel = kernel, self._tidied(kernel, "split")
-            if kernel is before:
-                break
-        kernel = self._run(self._run(kernel, "remember"), "reorder")
-        if size(kernel.body) <= _MOST_SIZE:
-            kernel = self._tidied(self._run(self._tidied(kernel, "cut"), "tighten"), "renumber")
-            kernel = self._run(kernel, "tile")
-            kernel = self._run(self._run(kernel, "reassociate") if mode == "fast" else kernel, "unswitch")
+        kernel = self._repeated(kernel, "split", _MOST_SPLITS)
+        kernel = self._run(kernel, "speculate", inputs=frozenset(kernel.buffers) - written(kernel.body))
+        kernel = self._repeated(self._run(self._run(kernel, "remember"), "reorder"), "cut", _MOST_CUTS)
+        kernel = self._repeated(self._run(kernel, "tighten"), "renumber", 1)
+        for name in ("block", "pack", *["reassociate"] * (mode == "fast"), "tile", "unswitch"):
+            kernel = self._run(kernel, name) if size(kernel.body) <= _MOST_SIZE else kernel
         return settle_kinds(kernel, parallel=True)
 
     def for_gpu(self, kernel: Kernel) -> Kernel:
@@ -74,11 +77,15 @@ class Shaper:
     def _marked(self, kernel: Kernel) -> Kernel:
         return run_pass(kernel, mark, self.oracle(), self.notes)
 
-    def _run(self, kernel: Kernel, name: str, **options: bool) -> Kernel:
+    def _run(self, kernel: Kernel, name: str, **options: object) -> Kernel:
         if name in self.without:
             return kernel
         return run_pass(kernel, partial(PASSES[name], **options), self.oracle(), self.notes)
 
-    def _tidied(self, kernel: Kernel, name: str) -> Kernel:
-        changed = self._run(kernel, name)
-        return kernel if changed is kernel else self.tidy(changed)
+    def _repeated(self, kernel: Kernel, name: str, times: int) -> Kernel:
+        """What the simplifier makes of one run of a pass may give the next something to do."""
+        for _ in range(times):
+            if size(kernel.body) > _MOST_SIZE or (changed := self._run(kernel, name)) is kernel:
+                break
+            kernel = self.tidy(changed)
+        return kernel

@@ -1,19 +1,15 @@
-"""Chooses which independent loops run in tiles of lanes, and how many lanes.
-
-A tile of fixed length is a few whole vectors, and its variables fit in registers. Where doing an iteration twice is
-harmless, the last tile overlaps the one before, so that no iterations are left over to run one by one.
-"""
+"""Chooses which independent loops run in tiles of lanes, and how many lanes."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
-from eqsat.ir.kernel import Block, Declare, For, If, Load, While, declared, name_of, read, walk, written
+from eqsat.ir.kernel import Block, Declare, For, Load, While, declared, name_of, read, walk, written
 from eqsat.ir.ops import LIBRARY
-from eqsat.ir.values import ONE, ZERO, apply, const
+from eqsat.ir.values import ZERO, apply, const
 from eqsat.loops.jam import jammed
 from eqsat.loops.nests import is_independent, loops_in, size, values_in
 from eqsat.loops.order import LANES, TINY, holds_lanes, is_tiny, reuse, stride, weighted_accesses
 from eqsat.loops.site import Site, within
+from eqsat.loops.tiles import can_repeat, covering, in_tiles
 
 _MOST_SIZE = 600  # of a body that is copied
 _MOST_SCRATCH = 256  # elements of each lane's own
@@ -42,8 +38,13 @@ def tile(loop: For, site: Site) -> Block | None:
 
 
 def _fits(loop: For, site: Site) -> bool:
-    scratch = [site.constant(each.buffer.size) or 0 for each in walk(loop.body) if isinstance(each, Declare)]
-    return size(loop.body) <= _MOST_SIZE and sum(scratch) <= _MOST_SCRATCH and site.has_room(loop.start, loop.stop)
+    return (
+        size(loop.body) <= _MOST_SIZE and _scratch(loop, site) <= _MOST_SCRATCH and site.has_room(loop.start, loop.stop)
+    )
+
+
+def _scratch(loop: For, site: Site) -> int:
+    return sum(site.constant(each.buffer.size) or 0 for each in walk(loop.body) if isinstance(each, Declare))
 
 
 def _calls_library(block: Block) -> bool:
@@ -67,7 +68,7 @@ def _vectors(loop: For, site: Site) -> Block | None:
     steps = [stride(load, loop, site) for load, weight in loads if weight == heaviest]
     contiguous = all(step is not None and abs(step) <= TINY for step in steps) and not _calls_library(loop.body)
     if not inner:
-        if not contiguous or (trips and (trips > _LONG or trips % LANES == 0)) or not _can_repeat(loop):
+        if not contiguous or (trips and (trips > _LONG or trips % LANES == 0)) or not can_repeat(loop):
             return None
         return _tiles(loop, LANES if usual >= LANES else LANES // 2, site, lambda _: False)
     if not contiguous:
@@ -76,34 +77,37 @@ def _vectors(loop: For, site: Site) -> Block | None:
         return (
             _tiles(loop, min(_CHAINS, trips or _CHAINS), site, lambda each: each.variable in around) if chains else None
         )
+    deepest = {each.variable for each in inner if not loops_in(each.body)}
+    if (
+        _scratch(loop, site) <= LANES
+        and any(step and abs(step) > 1 for step in steps)
+        and all(is_tiny(each, site) for each in inner if each.variable in deepest)
+    ):
+        # Compilers vectorize strided loads well only in a long loop that loads their neighbours too.
+        return _strips(loop, site, lambda each: each.variable not in deepest)
     lanes = LANES if usual >= LANES else LANES // 2 if usual >= LANES // 2 else usual
-    if trips and heaviest > LANES and -trips % (2 * LANES) <= -trips % LANES + trips // 8 and trips >= 2 * LANES:
+    if (usual >= 3 * LANES and all(load.buffer.type.bits <= 16 for load, _ in loads)) or (
+        trips and heaviest > LANES and -trips % (2 * LANES) <= -trips % LANES + trips // 8 and trips >= 2 * LANES
+    ):
         lanes *= 2
     return _tiles(loop, lanes, site, lambda each: each.variable in {one.variable for one in inner})
 
 
-def _can_repeat(loop: For) -> bool:
-    """Whether nothing that an iteration writes outside itself is read in the loop."""
-    return not (written(loop.body) - declared(loop.body)) & read(loop.body)
+def _strips(loop: For, site: Site, enter: Callable[[For], bool]) -> Block:
+    """Long tiles, of which the last is cut short."""
+    site.note(loop, f"runs in strips of {_LONG}")
+    number, lane, width = site.fresh(name_of(loop.variable)), site.fresh("lane"), const(_LONG)
+    first = apply("add", loop.start, apply("mul", number, width))
+    count = apply("min", apply("sub", loop.stop, first), width)
+    body = site.substituted(loop.body, {loop.variable: apply("add", first, lane)})
+    body = jammed(body, lane, count, min(_LONG, max(1, site.oracle.bounds(loop.trips)[1])), enter)
+    return (For(loop.kind, number, ZERO, covering(loop, width), 1, body, place=loop.place),)
 
 
 def _tiles(loop: For, lanes: int, site: Site, enter: Callable[[For], bool]) -> Block | None:
-    trips, width = site.constant(loop.trips), const(lanes)
-    if trips is not None and trips < lanes:
+    if site.oracle.bounds(loop.trips)[1] < lanes:
         return None
     site.note(loop, f"runs in tiles of {lanes}")
-    number, lane = site.fresh(name_of(loop.variable)), site.fresh("lane")
-    whole = apply("floordiv", loop.trips, width)
-    first = apply("add", loop.start, apply("mul", number, width))
-
-    outermost = site.depth == 0  # its tiles go to different cores
-    overlap = lanes > max(_ROWS) and _can_repeat(loop) and not outermost and not (trips and trips % lanes == 0)
-    if overlap:
-        first = apply("min", first, apply("sub", loop.stop, width))
-    body = jammed(site.substituted(loop.body, {loop.variable: apply("add", first, lane)}), lane, lanes, site, enter)
-    if overlap:  # two tiles now write the same elements, so they must not run at once
-        count = apply("add", apply("floordiv", apply("sub", loop.trips, ONE), width), ONE)
-        tiled = For("range", number, ZERO, count, 1, body, place=loop.place)
-        return (If(apply("le", width, loop.trips), (tiled,), (loop,), place=loop.place),)
-    done = apply("add", loop.start, apply("mul", apply("max", whole, ZERO), width))
-    return For(loop.kind, number, ZERO, whole, 1, body, place=loop.place), replace(loop, start=done)
+    return in_tiles(
+        loop, lanes, site, lambda body, lane: jammed(body, lane, const(lanes), lanes, enter), overlap=lanes > max(_ROWS)
+    )
