@@ -1,10 +1,11 @@
 """The way from a kernel to code, and from an expression to a cheaper one."""
 
-from collections.abc import Mapping, Sequence
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Unpack
 
-from eqsat.approximate import approximate
 from eqsat.ir.kernel import Kernel
 from eqsat.ir.prune import prune
 from eqsat.ir.source import InputError
@@ -12,7 +13,6 @@ from eqsat.ir.subscripts import check_subscripts
 from eqsat.ir.text import show
 from eqsat.ir.values import Value
 from eqsat.lang.rows import Declaration, Problem, parse_problem
-from eqsat.loops.schedule import Shaper
 from eqsat.options import Keywords, Options
 from eqsat.rules.ranges import Empty
 from eqsat.saturate.kernels import relax_kernel, simplify_kernel
@@ -59,6 +59,8 @@ class Optimized:
 
 def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
     """Optimize a kernel. Raises `InputError` if it is provably wrong."""
+    from eqsat.loops.schedule import Shaper  # an expression alone starts faster without it
+
     options = Options(**keywords)
     settings = options.settings()
     check_subscripts(kernel, RangeOracle())
@@ -73,10 +75,25 @@ def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
         shaped = shaper.for_cpu(shaped, options.float) if options.target == "c" else shaper.for_gpu(shaped)
     simplified = simplify_kernel(shaped, settings, changes)
     if options.float == "fast":
+        from eqsat.approximate import approximate
+
         simplified = approximate(simplified, options.target, options.left_out)
     return Optimized(kernel, relax_kernel(simplified, settings), settings, shaper.notes, changes)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A problem's terms all live until it is solved, so looking for garbage among them meanwhile finds none."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def solve(problem: Problem, settings: Settings) -> Value:
     """The cheapest value found that equals the problem's wherever its facts hold."""
     scope = Scope.outermost(settings)

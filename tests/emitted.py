@@ -12,7 +12,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from eqsat.codegen import render_c, render_cuda
+from eqsat.codegen.c import render_c
+from eqsat.codegen.cuda import render_cuda
 from eqsat.codegen.machine import stored
 from eqsat.ir.evaluate import dtype
 from eqsat.ir.kernel import Buffer

@@ -5,8 +5,8 @@ from textwrap import dedent, indent
 
 import pytest
 
-from eqsat.codegen import render_linear
 from eqsat.codegen.linearize import Let, linearize
+from eqsat.codegen.listing import render_linear
 from eqsat.ir.kernel import Load, walk
 from eqsat.ir.values import var
 from eqsat.lang.kernel import parse_kernel

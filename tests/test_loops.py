@@ -13,7 +13,8 @@ from eqsat.loops.nests import loops_in, values_in
 from eqsat.loops.schedule import PASSES
 from eqsat.runtime.inputs import make_inputs, run_interpreter
 
-BY_NAME = {path.stem: path for path in BENCH}
+KERNELS = [*BENCH, *sorted((BENCH[0].parents[1] / "more_kernels").glob("*.py"))]
+BY_NAME = {path.stem: path for path in KERNELS}
 
 
 def shaped(text, sizes=({},), **options):
@@ -49,13 +50,12 @@ def did(result, what):
 
 @pytest.mark.parametrize("target", ["c", "cuda"])
 def test_the_sample_kernels_give_the_same_bits_when_compiled(target):
-    ranges = json.loads((BENCH[0].parent / "args.json").read_text())
-    kernels = [load_kernel(path) for path in BENCH]
+    kernels = [load_kernel(path) for path in KERNELS]
     library = Library([optimize(each, target=target, float="strict").kernel for each in kernels], target)
-    for kernel in kernels:
-        sizes = ranges[kernel.name]["scalars"]
-        tiny = dict.fromkeys(sizes, 1) | dict.fromkeys({"sh", "sw"} & sizes.keys(), 0)
-        for scalars in [{name: min(size, 21) for name, size in sizes.items()}, *[tiny] * bool(sizes)]:
+    for path, kernel in zip(KERNELS, kernels):
+        sizes = json.loads(path.with_name("args.json").read_text())[kernel.name]["scalars"]
+        for most in (3, 21, 37) if sizes else (0,):
+            scalars = {name: min(size, 2 if name in ("sh", "sw") else most) for name, size in sizes.items()}
             tolerance = 1e-5 if kernel.name in ("softmax", "bias_gelu") else 0
             library.check(kernel, make_inputs(kernel, scalars), tolerance=tolerance)
 
@@ -148,6 +148,25 @@ def test_a_loop_whose_iterations_meet_stays_in_order(body, target):
     assert all(loop.kind == "range" for loop in loops_in(result.kernel.body))
     assert not did(result, "loop i runs in tiles")
     assert did(result, "one thread") == (target == "cuda")
+
+
+@pytest.mark.parametrize(
+    ("name", "what"), [("batched_matmul", "packed copy"), ("transpose", "strips of 16"), ("layer_norm", "tiles of 8")]
+)
+def test_jumps_through_memory_are_dealt_with(name, what):
+    assert did(shaped(name, ()), what)
+
+
+def test_nothing_is_packed_for_a_loop_that_does_not_run():
+    head = "def k(w: f32[m * 2, 30], out: f32[m, 16], m: index):\n    assume(m == 0 or 8 <= m < 99)\n"
+    body = "    for i in range(m):\n        for j in range(16):\n            for p in range(30):\n"
+    assert did(shaped(head + body + "                out[i, j] += w[j, p]\n", [{"m": 0}, {"m": 9}]), "packed")
+
+
+@pytest.mark.parametrize(("subscript", "guarded"), [("n - 1 - i", False), ("i + 1", True)])
+def test_a_guard_on_data_goes_only_if_the_load_is_safe(subscript, guarded):
+    body = f"    for i in range(n):\n        out[i] = x[{subscript}] if x[i] > 5.0 else 1.0\n"
+    assert is_masked(shaped(COPY + body, SIZES, without=["tile"]).kernel.body) == guarded
 
 
 def test_a_wavefront_is_not_interchanged():

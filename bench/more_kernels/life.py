@@ -9,4 +9,4 @@ def life(cells: u8[H, W], out: u8[H * W], H: index, W: index):
                 for dy in range(3):
                     for dx in range(3):
                         n += cells[(i // W + dy + H - 1) % H, (i % W + dx + W - 1) % W]
-                out[i] = u8(n == 3 or n == 4 and cells[i // W, i % W] == 1)
+                out[i] = u8(n == 3 or (n == 4 and cells[i // W, i % W] == 1))

@@ -29,6 +29,8 @@ class Egglog:
         constructor = _extension().EGraph
         # Version 14 would plan each query as a tree of joins, which costs more than it saves on patterns this small.
         self._graph = constructor(no_decomp=True) if hasattr(constructor, "no_decomp") else constructor()
+        if hasattr(self._graph, "set_num_threads"):
+            self._graph.set_num_threads(1)
         self._parsed: dict[str, list[Any]] = {}
 
     def define(self, program: str) -> None:

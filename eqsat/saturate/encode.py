@@ -8,7 +8,7 @@ ring laws and the analyses see a rule's result, and where the rest of a guard is
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice, product
 from typing import Any, NamedTuple
 
@@ -75,7 +75,11 @@ class Encoded:
     columns: tuple[str, ...]
     makes: frozenset[Head]
 
-    @property
+    @cached_property
+    def order(self) -> tuple[str, int]:
+        return self.instance.rule.order
+
+    @cached_property
     def triggered(self) -> bool:
         """Whether it matches something other than its left side, so that its log names no class."""
         return self.instance.patterns != (self.instance.left,)
@@ -130,7 +134,9 @@ def _is_constant(value: Value) -> bool:
 
 def _compact(value: Value) -> tuple[Head, tuple[Value, ...]] | None:
     """The compact constructor that a pattern fits, with its operands."""
-    if value.type is INDEX and value.op in ("floordiv", "mod") and _is_known(value.args[1]):
+    if value.type is INDEX and value.op in ("floordiv", "mod") and _is_known(divisor := value.args[1]):
+        if divisor.op == "const" and divisor.data < 2:
+            return None
         return Head(f"{value.op}_by", INDEX, INDEX), value.args
     if value.type is INDEX and value.op == "add" and value.args[0].op == "mul" and _is_constant(value.args[0].args[1]):
         return Head("scaled", INDEX, INDEX), (*value.args[0].args, value.args[1])

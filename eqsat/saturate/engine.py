@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from itertools import count
 
 from eqsat.ir.types import BOOL, FLOAT_MODES, INDEX, FloatMode, Type
 from eqsat.rules.catalog import Selection
@@ -19,6 +22,7 @@ from eqsat.saturate.terms import Terms
 
 _LOG_WIDTH = 8  # logs are padded to a multiple of this, so that few tables serve all rules
 _MOST_USES = 2000  # egglog never forgets a class, so an engine is replaced after this many problems
+_LOGGED = re.compile(r"log\d+,(.*)")
 _PRELUDE = """
 (sort E)
 (constructor Id (i64) E)
@@ -87,15 +91,15 @@ class Engine:
 
     def __init__(self, book: Rulebook) -> None:
         self._book, self.literal = book, book.literal
-        self._egglog = Egglog()
-        self._egglog.define(_PRELUDE)
+        self._egglog, self._names = Egglog(), count()
+        self._define(_PRELUDE)
         self._file = tempfile.NamedTemporaryFile(buffering=0, prefix="eqsat", suffix=".tsv")  # noqa: SIM115
         self._input = '(input row "{}")'.format(self._file.name.replace("\\", "\\\\").replace('"', '\\"'))
         self._codes: dict[Head, int] = {}
         self._rulesets: dict[tuple[Encoded, str], str] = {}
         self._loaded: list[Encoded] = []
         self._widths: list[int] = []
-        self._schedules: dict[tuple[frozenset[Head], bool], str] = {}
+        self._plans: dict[tuple[frozenset[Head], bool], str] = {}
         self._rows: list[str] = []
         self._present: set[Head] = set()
         self._uses = 0
@@ -109,21 +113,26 @@ class Engine:
         self._present.add(head)
         self._rows.append(f"{self._codes.get(head) or self._declare(head)}\t{number}\t{a}\t{b}\t{c}\n")
 
+    @property
+    def has_news(self) -> bool:
+        return bool(self._rows)
+
     def step(self, late: bool) -> list[Match]:
         """Run each rule once, on what is new to it. The order of the result does not depend on egglog."""
         key = frozenset(self._present), late
-        schedule = self._schedules.get(key) or self._plan(*key)
+        plan = self._plans.get(key) or self._plan(*key)
         self._busy = True
-        self._file.seek(0)
-        self._file.truncate(self._file.write("".join(self._rows).encode()))
+        file = self._file.file
+        file.seek(0)
+        file.truncate(file.write("".join(self._rows).encode()))
         self._rows.clear()
         prints = "".join(f"(print-function log{width} :mode csv)" for width in self._widths)
-        outputs = self._egglog.run(f"{self._input}(run load 1){schedule}{prints}")
+        outputs = self._egglog.run(f"{self._input}(run-schedule (run load) (run {plan})){prints}")
         self._busy = False
-        lines = [line for output in outputs[len(outputs) - len(self._widths) :] for line in str(output).split()]
-        rows = [list(map(int, line.split(",")[1:])) for line in lines]
+        text = "".join(map(str, outputs[len(outputs) - len(self._widths) :]))
+        rows = json.loads(f"[[{'],['.join(_LOGGED.findall(text))}]]") if text else []
         matches = [(self._loaded[row[0]], row[1:]) for row in rows]
-        matches.sort(key=lambda match: (match[1][0], match[0].instance.rule.order, match[1]))
+        matches.sort(key=lambda match: (match[1][0], match[0].order, match[1]))
         return matches
 
     def clear(self) -> bool:
@@ -136,6 +145,10 @@ class Engine:
         self._present.clear()
         return True
 
+    def _define(self, program: str) -> None:
+        """Rules get short names, since each run's report copies them, and a rule's default name is its text."""
+        self._egglog.define(re.sub(r":ruleset \w+", lambda found: f'{found[0]} :name "{next(self._names)}"', program))
+
     def _declare(self, head: Head) -> int:
         code = self._codes[head] = len(self._codes) + 1
         columns = "abc"[: len(head.signature)]
@@ -144,14 +157,14 @@ class Engine:
             f"(Id {column})" if sort == "e" else column for sort, column in zip(head.signature, columns)
         )
         node = f"({head} {' '.join(columns)})"
-        self._egglog.define(f"""
+        self._define(f"""
             (constructor {head} ({sorts}) E)
             (rule ((row {code} n a b c)) ((union (Id n) ({head} {operands}))) :ruleset load)
             (rule ((= e {node})) ((delete {node})) :ruleset clear)""")
         return code
 
     def _plan(self, present: frozenset[Head], late: bool) -> str:
-        """A command that runs the rules which could match. egglog spends time even on one that cannot."""
+        """A rule set with just the rules that could match. egglog spends time even on one that cannot."""
         types = frozenset(type_ for head in present for type_ in head[1:])
         rules = [
             self._rulesets.get((rule, query)) or self._load(rule, query)
@@ -159,10 +172,10 @@ class Engine:
             for query, needs in rule.queries
             if needs <= present and rule.instance.rule.late <= late
         ]
-        name = f"plan{len(self._schedules)}"
-        self._egglog.define(f"(unstable-combined-ruleset {name} {' '.join(rules)})" if rules else f"(ruleset {name})")
-        schedule = self._schedules[present, late] = f"(run {name} 1)"
-        return schedule
+        name = f"plan{len(self._plans)}"
+        self._define(f"(unstable-combined-ruleset {name} {' '.join(rules)})" if rules else f"(ruleset {name})")
+        self._plans[present, late] = name
+        return name
 
     def _load(self, rule: Encoded, query: str) -> str:
         number = len(self._loaded)
@@ -175,8 +188,8 @@ class Engine:
             self._widths.append(width)
             row = f"(log{width} {' '.join(f'c{column}' for column in range(width))})"
             forget = "".join(f"(rule ((= z {row})) ((delete {row})) :ruleset {each})" for each in ("load", "clear"))
-            self._egglog.define(f"(function log{width} ({'i64 ' * width}) i64 :merge old){forget}")
+            self._define(f"(function log{width} ({'i64 ' * width}) i64 :merge old){forget}")
         columns = [str(number), *rule.columns, *"0" * width][:width]
         action = f"{rule.union} (set (log{width} {' '.join(columns)}) 0)"
-        self._egglog.define(f"(ruleset {name})(rule ({query}) ({action}) :ruleset {name})")
+        self._define(f"(ruleset {name})(rule ({query}) ({action}) :ruleset {name})")
         return name

@@ -46,7 +46,7 @@ class Saturator:
                 if self.effort.late and not depth:
                     saturation.run(late=True)
             except Empty:
-                # Proved rules find a contradiction only where there is one. If it goes away without another, blame that.
+                # Proved rules find only true contradictions. One that needs a trusted rule is that rule's fault.
                 for rule in (rule for rule in reversed(saturation.fired) if rule in trusted):
                     with suppress(Empty):
                         again = Classes(Facts(classes.terms, untouched), classes.outer)
@@ -109,6 +109,7 @@ def _affected(root: Term, condition: Term, before: Facts, after: Facts) -> bool:
         operands = [arg for arg in term.args if not arg.type.is_float]
         if term.op != "ge0" and any(after.range(arg) != before.range(arg) for arg in operands):
             return True
-        if operands and all(arg.leaves & after.related for arg in operands):
+        plain = term.op in ("ge0", "eq0") and all(abs(k) == 1 and not atom.args for atom, k in operands[0].parts)
+        if operands and not plain and all(arg.leaves & after.related for arg in operands):
             return True
     return False

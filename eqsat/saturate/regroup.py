@@ -39,7 +39,7 @@ def forms(term: Term, late: bool, literal: bool) -> Iterator[Form]:
         yield from _pairs(term)
     elif op in ("mul", "times") and term.table.ring and term.type.is_integer:
         yield term, Node("mul", term.type, (term.table.product(term.type, args[:-1]), args[-1]))
-    elif op in ("floordiv", "mod") and term.type is INDEX and args[1].op == "const" and abs(args[1].data) < FAR:
+    elif op in ("floordiv", "mod") and term.type is INDEX and args[1].op == "const" and 1 < args[1].data < FAR:
         yield term, Node(f"{op}_by", INDEX, (args[0], args[1].data))
         yield from _by_constant(args[0], args[1].data) if term.table.ring else ()
         if literal:
@@ -73,7 +73,7 @@ def _common_factors(term: Term, modulus: int) -> list[int]:
 
 def _by_constant(dividend: Term, divisor: int) -> Iterator[Form]:
     terms = dividend.table
-    if divisor < 2 or not dividend.parts:
+    if not dividend.parts:
         return
     factors = _common_factors(dividend, divisor)
     if divisor not in factors and not 0 <= dividend.constant < divisor:

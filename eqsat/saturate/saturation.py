@@ -49,13 +49,14 @@ class Saturation:
         classes = self.classes
         live = classes.settle(self.roots)
         most = len(classes) + self.effort.nodes
-        for _ in range(self.effort.rounds):
+        for number in range(self.effort.rounds):
             held = self._held_back(live) if not late else set()
             self._offer(live, held, late)
             if len(classes) > most or not self._offered:
                 break
             before = classes.merges
-            self._apply_all(matches := self.engine.step(late))
+            matches = self.engine.step(late) if self.engine.has_news or (late and not number) else []
+            self._apply_all(matches)
             if classes.merges == before and self._waited_for != self.facts.version:
                 waiting, self._waiting, self._waited_for = self._waiting, {}, self.facts.version
                 self._applied -= waiting.keys()
@@ -95,7 +96,7 @@ class Saturation:
                     self._offered.add((leader, member, late))
                     for term, node in forms(member, late, self.engine.literal):
                         self._add(node, self._name(leader if term is member else term))
-                if member is leader or not alone or member.op == "sum":
+                if member is leader or not alone or (member.op == "sum" and self.effort.thorough):
                     for arg in member.args:
                         if arg not in seen:
                             seen.add(arg)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from eqsat.ir.cost import count_divisions
-from eqsat.ir.types import INDEX, FloatMode
+from eqsat.ir.types import BOOL, INDEX, FloatMode
 from eqsat.ir.values import TRUE, Value, all_of, apply, make, postorder, rebuild
 from eqsat.rules.ranges import Empty
 from eqsat.saturate.choose import Choices
@@ -124,7 +124,9 @@ class Scope:
         known = [terms.read(value) for value in list(self.available)[-_BATCH:] if value.type is INDEX]
         leaders = [classes.find(root) for root in roots]
         found = polish(speller, leaders, classes.relations(), known, settings.effort)
-        chosen = Choices(classes, speller, written, found).best(settings.effort.exact)
+        chosen = dict(zip(written, found))
+        if settings.effort.thorough or any(value.type not in (INDEX, BOOL) for value in postorder(found)):
+            chosen = Choices(classes, speller, written, found).best(settings.effort.exact)
 
         if settings.egraphs is not None:
             whole = Choices(classes, speller, written, found, whole=True)

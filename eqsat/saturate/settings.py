@@ -20,14 +20,15 @@ class Effort:
     nesting: int  # of the conditions under which parts are saturated again
     candidates: int  # for each sum, in the search for its cheapest form
     passes: int  # of that search, over all sums
+    thorough: bool = True  # whether forms of an `index` other than its lightest are simplified, and can be chosen
     late: bool = True  # whether to offer other spellings, once the rules have finished
     exact: bool = False  # whether the final choice is searched for exhaustively
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "quick": Effort(rounds=16, nodes=1500, nesting=0, candidates=0, passes=0, late=False),
+    "quick": Effort(rounds=16, nodes=1500, nesting=0, candidates=0, passes=0, thorough=False, late=False),
     "default": Effort(rounds=40, nodes=3000, nesting=2, candidates=40, passes=2),
-    "max": Effort(rounds=60, nodes=6000, nesting=3, candidates=600, passes=4, exact=True),
+    "max": Effort(rounds=60, nodes=6000, nesting=3, candidates=2000, passes=6, exact=True),
 }
 # Between loop passes, which read plain sums, divisions and comparisons best.
 PLAIN = Effort(rounds=24, nodes=3000, nesting=0, candidates=0, passes=0, late=False)

@@ -86,7 +86,12 @@ class Speller:
         for atom in coefficients:
             for shared in self._shared.get(atom, ()) if atom in parts else ():
                 times = parts[atom] // shared.parts[0][1]
-                if shared.constant or any(parts.get(a) != j * times for a, j in shared.parts):
+                last, its_k = shared.parts[-1]  # which rules most of them out
+                if (
+                    parts.get(last) != its_k * times
+                    or shared.constant
+                    or any(parts.get(a) != j * times for a, j in shared.parts)
+                ):
                     continue
                 if len(shared.parts) < len(parts) or not prices.masks[self.spell(shared)] & ~paid:
                     parts = {a: k for a, k in parts.items() if a not in shared.args} | {shared: times}
@@ -96,7 +101,7 @@ class Speller:
             value = values.get(part) or self.spell(part)
             mask |= prices.masks[value]
             adds.append(weight := prices.weights[value])
-            if _picks_a_constant(part):
+            if part.op == "select" and _picks_a_constant(part):
                 has_constant = False
             elif k != 1 and k != -1:
                 sizes.add((weight, abs(k)))
