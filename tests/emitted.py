@@ -15,6 +15,7 @@ import pytest
 from eqsat.codegen.c import render_c
 from eqsat.codegen.cuda import render_cuda
 from eqsat.codegen.machine import stored
+from eqsat.fuzz.sanitized import joined
 from eqsat.ir.evaluate import dtype
 from eqsat.ir.kernel import Buffer
 from eqsat.ir.ops import INTERNAL, LIBRARY, OPS
@@ -26,7 +27,6 @@ from eqsat.saturate.oracle import RangeOracle
 BENCH = sorted((Path(__file__).parents[1] / "bench" / "kernels").glob("*.py"))
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 SANITIZE = ["-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefined-trap-on-error"]
-_HELPER = re.compile(r"^static [^\n]*? (eqsat_\w+)\(.*?^}\n", re.DOTALL | re.MULTILINE)
 
 
 def needs(program):
@@ -38,12 +38,6 @@ def needs(program):
 def source(kernel, target="c", mode="strict"):
     kernel = parse_kernel(kernel) if isinstance(kernel, str) else kernel
     return {"c": render_c, "cuda": render_cuda}[target](kernel, RangeOracle(), mode)
-
-
-def joined(sources):
-    """Several files as one, with each helper once: one run of the compiler is far quicker than many."""
-    seen = set()
-    return _HELPER.sub(lambda found: "" if found[1] in seen else seen.add(found[1]) or found[0], "\n".join(sources))
 
 
 def compile_text(command, text):

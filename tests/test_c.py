@@ -7,9 +7,10 @@ from random import Random
 
 import numpy as np
 import pytest
-from emitted import BENCH, SANITIZE, WARNINGS, Library, compile_text, joined, needs, operation_cases, source
+from emitted import BENCH, SANITIZE, WARNINGS, Library, compile_text, needs, operation_cases, source
 
 from eqsat.fuzz.generate import random_arguments, random_kernel
+from eqsat.fuzz.sanitized import joined
 from eqsat.ir.source import InputError
 from eqsat.lang.kernel import parse_kernel
 from eqsat.runtime.inputs import make_inputs, make_sample, run_interpreter

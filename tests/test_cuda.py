@@ -4,9 +4,10 @@ import mmap
 import subprocess
 
 import numpy as np
-from emitted import BENCH, Library, joined, needs, operation_cases, source
+from emitted import BENCH, Library, needs, operation_cases, source
 
 from eqsat.codegen.division import multiplier
+from eqsat.fuzz.sanitized import joined
 from eqsat.lang.kernel import parse_kernel
 from eqsat.runtime.inputs import make_inputs
 

@@ -88,7 +88,8 @@ def test_a_split_keeps_a_ragged_start_and_end():
 
 
 def test_no_split_at_a_run_time_divisor_that_is_always_tiny():
-    text = "def k(out: i32[99], d: index):\n    assume(1 <= d <= 3)\n    for i in range(99):\n        out[i] = i32(i // d)\n"
+    text = "def k(out: i32[99], d: index):\n    assume(1 <= d <= 3)\n"
+    text += "    for i in range(99):\n        out[i] = i32(i // d)\n"
     assert not did(shaped(text), "split")
 
 
@@ -180,7 +181,8 @@ def test_independent_loops_are_spread_over_a_gpu():
 
 
 ROWS = "def k(x: f32[9, 70], out: f32[9, 70]):\n    for r in range(9):\n        s = f32(0)\n"
-TWICE = "        for c in range(70):\n            s += exp(x[r, c])\n{}        for c in range(70):\n            out[r, c] = exp(x[r, c]) / s\n"
+TWICE = "        for c in range(70):\n            s += exp(x[r, c])\n{}"
+TWICE += "        for c in range(70):\n            out[r, c] = exp(x[r, c]) / s\n"
 
 
 @pytest.mark.parametrize(("between", "calls"), [("", 1), ("        x[r, 3] = s / 99.0\n", 2)])
@@ -216,9 +218,15 @@ def test_subscripts_become_one_offset_in_which_divisions_cancel():
 def test_a_branch_that_is_never_taken_is_removed():
     text = (
         COPY
-        + "    for i in range(n):\n        if i >= n:\n            out[i + 1] = 1.0\n        else:\n            out[i] = x[i]\n"
+        + "    for i in range(n):\n        if i >= n:\n            out[i + 1] = 1.0\n"
+        + "        else:\n            out[i] = x[i]\n"
     )
     assert [type(each) for each in walk(shaped(text, SIZES, target="portable").kernel.body)][1:] == [For, Load, Store]
+
+
+def test_a_variable_with_one_value_does_not_stand_in_for_that_constant():
+    body = "    for b in grid(1):\n        for i in range(n):\n            out[i] = x[i + b]\n"
+    assert "in range(n)" in shaped(COPY + body, target="portable").text()
 
 
 @pytest.mark.parametrize("target", ["portable", "c", "cuda"])

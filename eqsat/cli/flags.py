@@ -21,6 +21,9 @@ Without = Annotated[list[str] | None, Option(metavar="NAME", help="Leave out a r
 Trust = Annotated[list[str] | None, Option(metavar="NAME", help="Run this added rule even if it cannot be proved.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="No summary and no progress.")]
 Check = Annotated[bool, Option("--check", help="Prove with the solver that what came out equals what went in.")]
+Export = Annotated[
+    Path | None, Option("--egraph", metavar="FILE", help="Also write the saturated e-graph, for extract.")
+]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, metavar="N", help="Processes.  [default: one a core]")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The first seed.")]
 Fixed = Annotated[

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from typer import Exit, Option
 
 from eqsat.cli import flags
-from eqsat.cli.streams import Output, result_stream
+from eqsat.cli.streams import Output, exporting, result_stream
 
 _Form = Literal["c", "cuda", "json", "kernel", "linear"]
 _Target = Annotated[
@@ -27,6 +27,7 @@ def opt(
     without: flags.Without = None,
     trust: flags.Trust = None,
     check: flags.Check = False,
+    export: flags.Export = None,
     quiet: flags.Quiet = False,
 ) -> None:
     """Optimize a kernel, and write it as C, CUDA, a graph, a kernel or an instruction list."""
@@ -36,12 +37,14 @@ def opt(
     from eqsat.specialization import specialize
 
     target = target or (emit if emit == "c" or emit == "cuda" else "portable")
-    options = flags.options(rules, without, trust, target=target, float=mode, effort=effort)
-    result = optimize(specialize(load_kernel(file, name), flags.numbers(fixed)), **vars(options))
+    inputs = [file, *(rules or ())]
+    with exporting(export, inputs) as egraphs:
+        options = flags.options(rules, without, trust, target=target, float=mode, effort=effort, egraphs=egraphs)
+        result = optimize(specialize(load_kernel(file, name), flags.numbers(fixed)), **vars(options))
     text = result.text() if emit == "kernel" else getattr(result, emit)()
     if check and not check_changes(result, quiet):
         raise Exit(1)
-    with result_stream(output, [file, *(rules or ())]) as stream:
+    with result_stream(output, inputs) as stream:
         stream.write(text)
     if not quiet:
         describe_kernel(result)

@@ -1,6 +1,7 @@
 """`eqsat simplify`."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +10,7 @@ from typer.core import TyperCommand
 
 from eqsat.cli import flags
 from eqsat.cli.messages import progress, say
-from eqsat.cli.streams import Output, result_stream
+from eqsat.cli.streams import Output, exporting, result_stream
 from eqsat.ir.source import InputError
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def simplify(
     without: flags.Without = None,
     trust: flags.Trust = None,
     check: flags.Check = False,
+    export: flags.Export = None,
     quiet: flags.Quiet = False,
 ) -> None:
     """Simplify each row of an expression file, or one expression."""
@@ -56,7 +58,8 @@ def simplify(
     settings, tally = options.settings(), Tally()
     if not _names_a_file(source):
         problem = parse_problem(source, dict(map(_declaration, variables or ())), assume)
-        only = tally.add(answer(problem, settings, check))
+        with exporting(export, rules or ()) as egraphs:
+            only = tally.add(answer(problem, replace(settings, egraphs=egraphs), check))
         with result_stream(output, rules or ()) as stream:
             print(only.expr, file=stream)
         if only.counterexample:
@@ -65,8 +68,10 @@ def simplify(
         raise InputError("--var and --assume are for one expression: each row of a file declares its own")
     else:
         lines = [(number, line) for number, line in enumerate(read_text(Path(source)).split("\n"), 1) if line.strip()]
-        answers = answer_rows(lines, "<stdin>" if source == "-" else source, options, check, jobs)
-        with result_stream(output, [Path(source), *(rules or ())]) as stream:
+        inputs = [Path(source), *(rules or ())]
+        with result_stream(output, inputs) as stream, exporting(export, inputs) as egraphs:
+            options, jobs = replace(options, egraphs=egraphs), 1 if export else jobs
+            answers = answer_rows(lines, "<stdin>" if source == "-" else source, options, check, jobs)
             for row_id, each in progress(answers, "simplifying", len(lines), quiet or stream.isatty()):
                 print(tally.add(each).line(row_id), file=stream)
                 if each.error:

@@ -5,13 +5,29 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
 from eqsat.ir.source import InputError, Place
 
+if TYPE_CHECKING:
+    from eqsat.saturate.export import EGraphs
+
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the result to this file.")]
+
+
+@contextmanager
+def exporting(path: Path | None, inputs: Iterable[Path]) -> Iterator["EGraphs | None"]:
+    """Where saturated e-graphs are to be collected, if they are wanted in a file."""
+    if path is None:
+        yield None
+        return
+    from eqsat.saturate.export import EGraphs
+
+    yield (egraphs := EGraphs())
+    with result_stream(path, inputs) as stream:
+        stream.write(egraphs.json())
 
 
 @contextmanager

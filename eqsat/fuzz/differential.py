@@ -20,7 +20,7 @@ from eqsat.workers import leave_interrupts_to_parent
 
 Kind = Literal["expression", "kernel"]
 _CASES = {"expression": expression_case, "kernel": kernel_case}
-_PER_PROGRAM = {"expression": 200, "kernel": 20}
+_PER_PROGRAM = {"expression": 1500, "kernel": 100}  # at most: each batch loads the rules and runs the compiler
 _PATIENCE = {"expression": 10, "kernel": 60}  # seconds of processor time for one case
 
 
@@ -46,10 +46,11 @@ def run_cases(
     options = options or Options()
     options.settings()  # a bad rule is the user's error, and no fault of a case
     seeds: dict[Kind, range] = {"expression": range(seed, seed + expressions), "kernel": range(seed, seed + kernels)}
+    sizes = {kind: max(1, min(_PER_PROGRAM[kind], -(-len(some) // max(jobs, 1)))) for kind, some in seeds.items()}
     batches = [
-        (kind, some[start : start + _PER_PROGRAM[kind]])
+        (kind, some[start : start + sizes[kind]])
         for kind, some in seeds.items()
-        for start in range(0, len(some), _PER_PROGRAM[kind])
+        for start in range(0, len(some), sizes[kind])
     ]
     with TemporaryDirectory(prefix="eqsat-", ignore_cleanup_errors=True) as folder:
         check_compiler(Path(folder))

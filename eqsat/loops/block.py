@@ -36,7 +36,7 @@ def block(loop: For, site: Site) -> Block | None:
 
 
 def pack(loop: For, site: Site) -> Block | None:
-    """What a reduction loads with a jump from lane to lane, and again for each outer iteration, is copied side by side."""
+    """What a reduction loads with a jump between lanes, again for each outer iteration, is copied side by side."""
     inner = _partner(loop, site)
     if inner is None or site.usual_trips(loop) <= TINY or site.usual_trips(inner) < LANES // 2:
         return None

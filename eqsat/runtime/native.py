@@ -56,7 +56,7 @@ class CompiledKernel:
             arrays = [named[name] for _, name in self._buffers]
             signature = (
                 *[(type(array), array.dtype, array.shape, array.flags.num) for array in arrays],
-                *[(type(given), given) for given in map(named.get, self._keyed)],
+                *[(type(given), given or repr(given)) for given in map(named.get, self._keyed)],
             )
             values = self._checked.get(signature)
         except (AttributeError, TypeError):

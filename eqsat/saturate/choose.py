@@ -28,6 +28,7 @@ class Choices:
         self._written = postorder(written)
         for value in self._written:
             self._homes[value] = self._number(classes.find(classes.terms.read(value)))
+        self._constant = {home for value, home in self._homes.items() if value.op == "const"}
         self.roots = [self._homes[value] for value in written]
         self._starts = [self._add_terms(written), self._add_terms(found)]
         for leader, value in others:
@@ -90,6 +91,7 @@ class Choices:
                     if key not in self._numbers:
                         self._append(Node(self._number(key), price * prices.weights[value], ()), None)
                     children.append(self._number(key))
+            cost += eclass in self._constant and value.op != "const"  # even a variable is worse
             cost += _FORBIDDEN * prices.is_forbidden(value)
             self._added[eclass, value] = self._append(Node(eclass, cost, tuple(children)), value)
         return self._added[eclass, value]

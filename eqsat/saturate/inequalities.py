@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from eqsat.saturate.facts import Facts
 
 _FUEL = 120  # eliminations for one question
-_PATIENCE = 300  # once this many have come to nothing at one place, its other questions get few
+_PATIENCE = 100  # once this many have come to nothing at one place, its other questions get few
 
 
 def is_nonnegative(term: Term, facts: Facts) -> bool:
