@@ -282,3 +282,10 @@ def test_ctrl_c_is_silent_and_leaves_no_process():
         os.killpg(process.pid, signal.SIGINT)
         _, messages = process.communicate()  # which ends only when every process has let go of the pipes
     assert (process.returncode, messages) == (130, b"")
+
+
+@pytest.mark.parametrize("command", ["opt", "simplify"])
+def test_the_saturated_egraph_is_exported_for_extract(eqsat, command):
+    source = Path(__file__).parents[1] / "examples" / ("kernels/blur.py" if command == "opt" else "expressions.jsonl")
+    assert eqsat(command, source, "--egraph", "saturated.json").out == eqsat(command, source).out
+    assert json.loads(eqsat("extract", "saturated.json", "--json").out)["cost"] > 0
