@@ -1,19 +1,22 @@
 """The options that every interface shares."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import Literal, TypedDict, TypeVar, get_args
 
 from eqsat.codegen.targets import COSTS
+from eqsat.ir.cost import CostTable
 from eqsat.ir.source import InputError
 from eqsat.ir.types import FLOAT_MODES, FloatMode
 from eqsat.rules.catalog import load_rules, select_rules
 from eqsat.saturate.export import EGraphs
-from eqsat.saturate.settings import EFFORTS, EffortName, Settings
+from eqsat.saturate.settings import EFFORTS, Effort, EffortName, Settings
 
 Target = Literal["portable", "c", "cuda"]
+Level = Literal["grid", "threads"]
+Name = TypeVar("Name", bound=str)
 
 
 class Keywords(TypedDict, total=False):
@@ -21,7 +24,9 @@ class Keywords(TypedDict, total=False):
 
     target: Target
     float: FloatMode
-    effort: EffortName
+    effort: EffortName | Effort
+    costs: str | PathLike[str] | CostTable | None
+    sequential: Iterable[Level]
     rules: Iterable[str | PathLike[str]]
     without: Iterable[str]
     trust: Iterable[str]
@@ -32,7 +37,9 @@ class Keywords(TypedDict, total=False):
 class Options:
     target: Target = "portable"  # whose costs count
     float: FloatMode = "contract"
-    effort: EffortName = "default"
+    effort: EffortName | Effort = "default"
+    costs: str | PathLike[str] | CostTable | None = None  # a table, or a file that changes the target's
+    sequential: Iterable[Level] = ()  # the levels that become plain loops
     rules: Iterable[str | PathLike[str]] = ()  # files of rules to add
     without: Iterable[str] = ()  # rules, rule sets and loop passes to leave out
     trust: Iterable[str] = ()  # added rules that may run though the prover cannot decide them
@@ -42,11 +49,22 @@ class Options:
     def left_out(self) -> tuple[str, ...]:
         return tuple(map(str, _several(self.without)))
 
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return tuple(map(str, _several(self.sequential)))
+
     def settings(self) -> Settings:
         """Reads and proves the added rules."""
-        for name, known in (("target", COSTS), ("float", FLOAT_MODES), ("effort", EFFORTS)):
-            if getattr(self, name) not in known:
-                raise InputError(f"{name} must be one of {', '.join(known)}, not {getattr(self, name)!r}")
+        _check("target", self.target, COSTS)
+        _check("float", self.float, FLOAT_MODES)
+        for level in self.levels:
+            _check("sequential", level, get_args(Level))
+        effort = self.effort if isinstance(self.effort, Effort) else EFFORTS[_check("effort", self.effort, EFFORTS)]
+        costs = self.costs or COSTS[self.target]
+        if not isinstance(costs, CostTable):
+            from eqsat.lang.costs import load_costs
+
+            costs = load_costs(Path(costs), COSTS[self.target])
         extra = tuple(rule for path in _several(self.rules) for rule in load_rules(Path(path)))
         selection = select_rules(extra, self.left_out, _passes)
         if added := [rule for rule in extra if rule in selection.rules]:
@@ -54,7 +72,13 @@ class Options:
 
             admit(added, trust := set(map(str, _several(self.trust))))
             selection = replace(selection, trusted=frozenset(rule for rule in added if rule.name in trust))
-        return Settings(selection, self.float, COSTS[self.target], EFFORTS[self.effort], self.egraphs)
+        return Settings(selection, self.float, costs, effort, self.egraphs)
+
+
+def _check(name: str, given: Name, known: Collection[str]) -> Name:
+    if given not in known:
+        raise InputError(f"{name} must be one of {', '.join(known)}, not {given!r}")
+    return given
 
 
 def _passes() -> list[str]:

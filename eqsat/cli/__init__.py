@@ -15,6 +15,7 @@ from eqsat.cli.prove import prove
 from eqsat.cli.rules import rules
 from eqsat.cli.run import bench, verify
 from eqsat.cli.simplify import SimplifyCommand, simplify
+from eqsat.cli.workbench import COMMANDS
 from eqsat.ir.source import InputError
 
 app = typer.Typer(
@@ -26,7 +27,7 @@ app = typer.Typer(
 )
 app.command()(opt)
 app.command(cls=SimplifyCommand)(simplify)
-for command in (verify, bench, extract, prove, rules, fuzz):
+for command in (verify, bench, extract, prove, rules, fuzz, *COMMANDS):
     app.command()(command)
 
 

@@ -16,6 +16,7 @@ KernelFile = Annotated[Path, Argument(metavar="KERNEL", help="A .py kernel or a 
 KernelName = Annotated[str | None, Option("--kernel", metavar="NAME", help="Which kernel, if the file has several.")]
 Float = Annotated[Literal["strict", "contract", "fast"], Option("--float", help="What may change in floats.")]
 Effort = Annotated[Literal["quick", "default", "max"], Option(help="How long to search.")]
+Costs = Annotated[Path | None, Option(metavar="FILE", help="Change what operations cost, as this TOML file says.")]
 Rules = Annotated[list[Path] | None, Option(metavar="FILE", help="Add the rules in this file, once they are proved.")]
 Without = Annotated[list[str] | None, Option(metavar="NAME", help="Leave out a rule, a rule set or a loop pass.")]
 Trust = Annotated[list[str] | None, Option(metavar="NAME", help="Run this added rule even if it cannot be proved.")]

@@ -1,5 +1,6 @@
 """`eqsat opt`."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from typer import Exit, Option
@@ -12,6 +13,9 @@ _Target = Annotated[
     Literal["portable", "c", "cuda"] | None,
     Option(help="Whose costs and loop shapes to aim for.  [default: what is emitted, or else portable]"),
 ]
+_Sequential = Annotated[
+    list[str] | None, Option(metavar="grid|threads", help="Run this level as plain loops, in its first instance.")
+]
 
 
 def opt(
@@ -21,6 +25,8 @@ def opt(
     mode: flags.Float = "contract",
     effort: flags.Effort = "default",
     target: _Target = None,
+    costs: flags.Costs = None,
+    sequential: _Sequential = None,
     name: flags.KernelName = None,
     fixed: flags.Fixed = None,
     rules: flags.Rules = None,
@@ -37,9 +43,10 @@ def opt(
     from eqsat.specialization import specialize
 
     target = target or (emit if emit == "c" or emit == "cuda" else "portable")
-    inputs = [file, *(rules or ())]
+    inputs = [file, *(rules or ()), *([costs] if costs else [])]
     with exporting(export, inputs) as egraphs:
-        options = flags.options(rules, without, trust, target=target, float=mode, effort=effort, egraphs=egraphs)
+        options = flags.options(rules, without, trust, target=target, float=mode, effort=effort, costs=costs)
+        options = replace(options, sequential=sequential or (), egraphs=egraphs)
         result = optimize(specialize(load_kernel(file, name), flags.numbers(fixed)), **vars(options))
     text = result.text() if emit == "kernel" else getattr(result, emit)()
     if check and not check_changes(result, quiet):

@@ -40,6 +40,7 @@ def simplify(
     output: Output = None,
     mode: flags.Float = "contract",
     effort: flags.Effort = "default",
+    costs: flags.Costs = None,
     jobs: flags.Jobs = None,
     rules: flags.Rules = None,
     without: flags.Without = None,
@@ -54,13 +55,14 @@ def simplify(
     from eqsat.lang.rows import parse_problem
     from eqsat.lang.source import read_text
 
-    options = flags.options(rules, without, trust, float=mode, effort=effort)
+    options = flags.options(rules, without, trust, float=mode, effort=effort, costs=costs)
+    inputs = [*(rules or ()), *([costs] if costs else [])]
     settings, tally = options.settings(), Tally()
     if not _names_a_file(source):
         problem = parse_problem(source, dict(map(_declaration, variables or ())), assume)
-        with exporting(export, rules or ()) as egraphs:
+        with exporting(export, inputs) as egraphs:
             only = tally.add(answer(problem, replace(settings, egraphs=egraphs), check))
-        with result_stream(output, rules or ()) as stream:
+        with result_stream(output, inputs) as stream:
             print(only.expr, file=stream)
         if only.counterexample:
             say(("different: ", "red"), only.counterexample)
@@ -68,7 +70,7 @@ def simplify(
         raise InputError("--var and --assume are for one expression: each row of a file declares its own")
     else:
         lines = [(number, line) for number, line in enumerate(read_text(Path(source)).split("\n"), 1) if line.strip()]
-        inputs = [Path(source), *(rules or ())]
+        inputs.append(Path(source))
         with result_stream(output, inputs) as stream, exporting(export, inputs) as egraphs:
             options, jobs = replace(options, egraphs=egraphs), 1 if export else jobs
             answers = answer_rows(lines, "<stdin>" if source == "-" else source, options, check, jobs)

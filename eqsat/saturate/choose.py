@@ -4,9 +4,11 @@ from collections.abc import Hashable, Sequence
 
 from eqsat.extract.fast import extract_fast
 from eqsat.extract.graph import Graph, Node, dag_cost, needed
+from eqsat.extract.tree import run_tree
 from eqsat.ir.types import INDEX
 from eqsat.ir.values import Value, make, postorder
 from eqsat.saturate.classes import Classes
+from eqsat.saturate.settings import Extractor
 from eqsat.saturate.spell import Speller
 from eqsat.saturate.terms import Term
 
@@ -37,13 +39,15 @@ class Choices:
             self._add(self._number(leader), value)
         self.graph = Graph(self.nodes, self.roots)
 
-    def best(self, exact: bool) -> dict[Value, Value]:
+    def best(self, extractor: Extractor) -> dict[Value, Value]:
         """What each written value becomes, if it is still needed. What was written wins ties."""
         start = min(self._starts, key=lambda choices: dag_cost(self.graph, choices))
-        if exact:
+        if extractor == "exact":
             from eqsat.extract.exact import extract_exact
 
             choices = extract_exact(self.graph, start)
+        elif extractor == "tree":
+            choices = run_tree(self.graph).unless_interrupted()
         else:
             choices = extract_fast(self.graph, start)
         built: dict[int, Value] = {}

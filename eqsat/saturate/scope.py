@@ -126,7 +126,7 @@ class Scope:
         found = polish(speller, leaders, classes.relations(), known, settings.effort)
         chosen = dict(zip(written, found))
         if settings.effort.thorough or any(value.type not in (INDEX, BOOL) for value in postorder(found)):
-            chosen = Choices(classes, speller, written, found).best(settings.effort.exact)
+            chosen = Choices(classes, speller, written, found).best(settings.effort.extractor)
 
         if settings.egraphs is not None:
             whole = Choices(classes, speller, written, found, whole=True)

@@ -9,6 +9,7 @@ from eqsat.rules.catalog import Selection
 from eqsat.saturate.export import EGraphs
 
 EffortName = Literal["quick", "default", "max"]
+Extractor = Literal["tree", "fast", "exact"]
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,13 @@ class Effort:
     passes: int  # of that search, over all sums
     thorough: bool = True  # whether forms of an `index` other than its lightest are simplified, and can be chosen
     late: bool = True  # whether to offer other spellings, once the rules have finished
-    exact: bool = False  # whether the final choice is searched for exhaustively
+    extractor: Extractor = "fast"  # how the final choice is made
 
 
 EFFORTS: dict[EffortName, Effort] = {
     "quick": Effort(rounds=16, nodes=1500, nesting=0, candidates=0, passes=0, thorough=False, late=False),
     "default": Effort(rounds=40, nodes=3000, nesting=2, candidates=40, passes=2),
-    "max": Effort(rounds=60, nodes=6000, nesting=3, candidates=2000, passes=6, exact=True),
+    "max": Effort(rounds=60, nodes=6000, nesting=3, candidates=2000, passes=6, extractor="exact"),
 }
 # Between loop passes, which read plain sums, divisions and comparisons best.
 PLAIN = Effort(rounds=24, nodes=3000, nesting=0, candidates=0, passes=0, late=False)

@@ -1,0 +1,5 @@
+"""The commands that look inside one run."""
+
+from collections.abc import Callable
+
+COMMANDS: list[Callable[..., None]] = []

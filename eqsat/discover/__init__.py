@@ -1,0 +1,1 @@
+"""Finds new rules by enumerating terms."""

@@ -1,0 +1,1 @@
+"""Why a result equals its input, and what saturation spent on it."""

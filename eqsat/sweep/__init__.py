@@ -1,0 +1,1 @@
+"""Runs configurations over corpora, and compares them."""

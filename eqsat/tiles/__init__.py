@@ -1,0 +1,1 @@
+"""Turns tiles and cooperating threads into what a target can run."""

@@ -1,0 +1,1 @@
+"""A run of the optimizer as one HTML page."""
