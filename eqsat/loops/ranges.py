@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from eqsat.ir.kernel import Assume, Block, For, Kernel, map_blocks, name_of
+from eqsat.ir.kernel import Assume, Block, Effect, For, Kernel, map_blocks, name_of
 from eqsat.ir.values import ZERO, apply, const
 from eqsat.loops.site import Site, rewrite, within
 
@@ -34,7 +34,7 @@ def settle_kinds(kernel: Kernel, parallel: bool) -> Kernel:
     """Only the outermost independent loops stay `grid` loops, as the language has it, and none unless `parallel`."""
 
     def settled(block: Block, room: int) -> Block:
-        result = []
+        result: list[Effect] = []
         for effect in block:
             if isinstance(effect, For):
                 stays = room > 0 and effect.kind != "range" and effect.start is ZERO and effect.step == 1

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from eqsat.ir.kernel import Assume, Block, For, If, Kernel, Load
+from eqsat.ir.kernel import Assume, Block, For, If, Kernel, Load, written
 from eqsat.ir.values import ONE, ZERO, apply, const
 from eqsat.loops.nests import is_independent, perfect_nest
 from eqsat.loops.ranges import from_zero, settle_kinds
@@ -16,6 +16,8 @@ def obstacle(kernel: Kernel) -> str | None:
     work = [effect for effect in kernel.body if not isinstance(effect, Assume | Load)]
     if len(work) != 1 or not isinstance(work[0], For):
         return "its body is not a single loop"
+    if not written(kernel.body).isdisjoint(each.buffer for each in kernel.body if isinstance(each, Load)):
+        return "its loop writes a buffer that is read outside it"
     if not is_independent(work[0]):
         return "the iterations of its outer loop are not proved independent"
     return None

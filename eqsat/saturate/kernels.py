@@ -92,7 +92,7 @@ def _labels(kernel: Kernel, scope: Scope) -> dict[Value, str]:
 
 def _computed(kernel: Kernel) -> list[Value]:
     """The values that the kernel needs, with each access's offset worked out."""
-    values = []
+    values: list[Value] = []
     for effect in walk(kernel.body):
         if isinstance(effect, Load | Store) and len(effect.subscripts) > 1:
             effect = replace(effect, subscripts=(row_major(effect.subscripts, effect.buffer.shape),))
