@@ -6,6 +6,7 @@ from textwrap import dedent, indent
 
 from eqsat.codegen.dialect import Dialect
 from eqsat.codegen.machine import HELPER_PREFIX, c_type, held, promoted, unsigned
+from eqsat.codegen.printf import without_strings
 from eqsat.ir.types import F32, TYPES
 
 _CALL = re.compile(rf"\b{HELPER_PREFIX}([a-z]+(?:_(?:[iuf]|bf)\d+)+)\(")
@@ -176,7 +177,7 @@ def definitions(text: str, dialect: Dialect) -> list[str]:
                     f"{dialect.inline} {signature} {{\n{indent(body, '    ', lambda line: line[0] != '#')}\n}}"
                 )
 
-    add_callees(text)
+    add_callees(without_strings(text))
     return list(found.values())
 
 

@@ -40,7 +40,7 @@ class _Inliner:
         self.dialect = dialect
         self.uses: dict[Value, list[_Use]] = defaultdict(list)
         self.next_stores: dict[Buffer, int] = {}
-        self.position = 0
+        self.next_fence = self.position = 0
 
     def block(self, block: Block, scope: _Scope) -> Block:
         kept = [effect for original in reversed(block) if (effect := self.effect(original, scope))]
@@ -73,8 +73,9 @@ class _Inliner:
                 self.use(scope, *operands(effect), variable=name_of(buffer))
                 self.next_stores[buffer] = self.position
                 return effect
-            case Line(_, values):
+            case Line(_, values, fence):
                 self.use(scope, *(value for value in values if isinstance(value, Value)))
+                self.next_fence = self.position if fence else self.next_fence
         self.use(scope, *operands(effect))
         return effect
 
@@ -115,4 +116,4 @@ class _Inliner:
             last, inner = min(last, use.position), use.scope
             while inner is not scope and inner.parent:
                 last, inner = last if inner.loop_end is None else min(last, inner.loop_end), inner.parent
-        return self.next_stores.get(buffer, 0) <= last
+        return max(self.next_stores.get(buffer, 0), self.next_fence if buffer.shape else 0) <= last

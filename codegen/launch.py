@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from eqsat.ir.kernel import Assume, Block, Effect, For, If, Kernel, declared, read, walk, written
+from eqsat.ir.kernel import Assume, Block, Effect, For, If, Kernel, Print, contains, declared, read, walk, written
 from eqsat.ir.oracle import Oracle
-from eqsat.ir.values import ZERO, conjuncts, variables
+from eqsat.ir.values import ZERO, Value, all_of, conjuncts, variables
 
 MAX_BLOCKS = {"x": (1 << 31) - 1, "y": 65535, "z": 65535}
-_MAX_THREADS = 1024
+MAX_THREADS = 1024
 _MAX_THREADS_IN_Z = 64
 
 
@@ -30,6 +30,11 @@ def requirements(kernel: Kernel) -> list[Assume]:
     return [part for part in parts if set(kernel.scalars).issuperset(variables(part.condition))]
 
 
+def required(kernel: Kernel) -> Value:
+    """All that is known of the parameters once a launch has begun."""
+    return all_of([*(each.condition for each in requirements(kernel)), kernel.facts])
+
+
 def parallel_loops(kernel: Kernel) -> list[For]:
     """The loops that are spread over the GPU, outermost first. With none, the kernel runs in one thread."""
     loops: list[For] = []
@@ -45,7 +50,7 @@ def parallel_loops(kernel: Kernel) -> list[For]:
 
 def dimensions(loops: list[For], oracle: Oracle) -> list[Dimension]:
     """One for each loop. The innermost of each kind is x."""
-    result, room = [], _MAX_THREADS
+    result, room = [], MAX_THREADS
     for kind in ("threads", "grid"):
         for letter, loop in zip("xyz", (loop for loop in reversed(loops) if loop.kind == kind)):
             extent = max(1, oracle.bounds(loop.stop)[1])
@@ -62,8 +67,8 @@ def _only_parallel(block: Block) -> For | If | None:
         return None
     (effect,) = holders
     rest = tuple(other for other in block if other is not effect)
-    own = declared(rest)  # each thread gets a copy of these
-    if not written(rest) <= own or not written((effect,)).isdisjoint(own | read(rest)):
+    own = {buffer for buffer in declared(rest) if buffer.space != "shared"}  # each thread gets a copy of these
+    if contains(rest, Print) or not written(rest) <= own or not written((effect,)).isdisjoint(own | read(rest)):
         return None
     if isinstance(effect, For):
         return effect if effect.kind != "range" else None

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 from eqsat.codegen.linearize import GatedLoad, Let, linearize
-from eqsat.ir.kernel import Assume, Block, Buffer, Declare, For, If, Kernel, Load, Store, While
+from eqsat.ir.kernel import Assume, Barrier, Block, Buffer, Declare, For, If, Kernel, Load, Print, Store, While
 from eqsat.ir.oracle import Oracle
 from eqsat.ir.text import Text, show, spell
 from eqsat.ir.values import Value
+from eqsat.lang.prints import print_arguments
+from eqsat.tiles.lower import lower_tiles
 
 
 def render_linear(kernel: Kernel, oracle: Oracle) -> str:
     """One instruction a line. `oracle` knows nothing yet."""
-    kernel = linearize(kernel, oracle)
+    kernel = linearize(lower_tiles(kernel, oracle), oracle)
     params = [f"PARAM {_declaration(param)}" for param in kernel.params]
     return "\n".join([f"KERNEL {kernel.name}", *params, *_Listing(kernel).block(kernel.body, ""), ""])
 
@@ -52,7 +54,11 @@ class _Listing:
                 case Store(value=value):
                     yield f"{indent}STORE {self.element(effect)}, {self.operand(value).text}"
                 case Declare(buffer):
-                    yield f"{indent}DECLARE {_declaration(buffer)}"
+                    yield f"{indent}DECLARE {_declaration(buffer)}{' SHARED' * (buffer.space == 'shared')}"
+                case Barrier():
+                    yield f"{indent}BARRIER"
+                case Print(values=values):
+                    yield f"{indent}PRINT {print_arguments(effect, [self.operand(value).text for value in values])}"
                 case Assume(condition):
                     yield f"{indent}ASSUME {show(condition)}"
                 case If(condition, body, otherwise):

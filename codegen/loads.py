@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from eqsat.codegen.knowledge import is_shallow
 from eqsat.ir.kernel import (
     Assume,
+    Barrier,
     Block,
     Buffer,
     Declare,
@@ -18,6 +19,7 @@ from eqsat.ir.kernel import (
     Load,
     Store,
     While,
+    contains,
     declared,
     map_operands,
     operands,
@@ -29,7 +31,7 @@ from eqsat.ir.values import TRUE, Value, negation, postorder, rebuild
 
 def share_loads(kernel: Kernel, oracle: Oracle) -> Kernel:
     """Each variable must have one definition. A load stays below its guard, and in a loop that may not run."""
-    sharing = _Sharing(oracle)
+    sharing = _Sharing(oracle, written(kernel.body))
     body = sharing.nested(kernel.body, kernel.facts)
     labels = {sharing.rewrite(value): name for value, name in kernel.labels.items()}
     return replace(kernel, body=body, labels=labels)
@@ -48,8 +50,8 @@ class _Scope:
 
 
 class _Sharing:
-    def __init__(self, oracle: Oracle) -> None:
-        self.scopes = [_Scope(oracle)]
+    def __init__(self, oracle: Oracle, written: set[Buffer]) -> None:
+        self.scopes, self.written = [_Scope(oracle)], written
         self.versions: Counter[Buffer] = Counter()  # goes up wherever a buffer may change
         self.rewritten: dict[Value, Value] = {}
         self.levels: dict[Value, int] = {}  # the outermost scope in which a value can be computed
@@ -94,6 +96,7 @@ class _Sharing:
 
     def loop(self, loop: For) -> For:
         changes = written(loop.body) | declared(loop.body)
+        changes |= self.written if contains(loop.body, Barrier) else set()
         self.versions.update(changes)
         self.levels[loop.variable] = len(self.scopes)
         runs = is_shallow(loop.runs) and self.scopes[-1].oracle.holds(loop.runs)

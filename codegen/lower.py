@@ -12,9 +12,23 @@ from eqsat.codegen.division import divide
 from eqsat.codegen.integers import Integer
 from eqsat.codegen.knowledge import Knowledge, fits
 from eqsat.codegen.linearize import GatedLoad, Let, linearize
-from eqsat.codegen.machine import Define, binary, cast, choose, element, element_type, held, helper, stored
+from eqsat.codegen.machine import (
+    BARRIER,
+    Define,
+    Line,
+    binary,
+    cast,
+    choose,
+    element,
+    element_type,
+    held,
+    helper,
+    stored,
+)
+from eqsat.codegen.printf import printf
 from eqsat.ir.kernel import (
     Assume,
+    Barrier,
     Block,
     Buffer,
     Effect,
@@ -22,6 +36,7 @@ from eqsat.ir.kernel import (
     If,
     Kernel,
     Load,
+    Print,
     Store,
     While,
     map_blocks,
@@ -128,6 +143,11 @@ class Lowering:
                         )
                 case For():
                     self.loop(effect)
+                case Barrier():
+                    self.effects.append(BARRIER)
+                case Print(values=values):
+                    text, codes = printf(effect, [self.code(value) for value in values])
+                    self.effects += [Line(text, tuple(map(self.define, codes)))] * bool(values or effect.texts[0])
                 case While(head, condition, body):
                     with self.nested(TRUE) as effects:
                         self.block(head)

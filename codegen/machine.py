@@ -29,6 +29,10 @@ class Line(Effect):
 
     text: str
     values: tuple[Value | Buffer, ...] = ()
+    fence: bool = False  # whether any array may change here
+
+
+BARRIER = Line("__syncthreads();", fence=True)
 
 
 def is_half(type_: Type) -> bool:

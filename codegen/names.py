@@ -24,7 +24,7 @@ _CALLED = _any_of("exp exp2 log log2 sin cos tanh erf pow sqrt rsqrt fma fabs fl
 MATH_CALL = rf"\b{_CALLED}\("
 _PLATFORM = _any_of(r"""
     u?int\d+_t (w?char|char\d+)_t blockIdx blockDim threadIdx gridDim warpSize dim3 cuda[A-Z]\w* linux unix i386 errno
-    stdin stdout stderr math_errhandling""")
+    printf stdin stdout stderr math_errhandling""")
 _MACROS = _any_of(r"""
     CUDARTAPI\w* NULL EOF NAN INFINITY BUFSIZ MAXFLOAT NFDBITS NZERO SNAN\w* [LP]_(tmpnam|ctermid|cuserid|tmpdir)
     W(NOHANG|UNTRACED|STOPPED|EXITED|CONTINUED|NOWAIT) [A-Z\d_]+_(MAX|MIN|WIDTH|BIT|ENDIAN|ORDER|H)
@@ -40,7 +40,10 @@ _MATH = _any_of("""
 _LIBC = _any_of(r"""
     main abort exit l{0,2}abs imaxabs l{0,2}div [cm]alloc realloc aligned_alloc alloca free r?index bcmp bcopy bzero
     ffs\w{0,4} fork vfork exec[lv]\w{0,2} (mem|st[rp]|wcs|wmem)[a-z]{3,8} \w{0,3}(printf|scanf) f?put(c|s|char) fwrite
-    fread fopen (is|to)w?(alnum|alpha|ascii|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit) d?c?gettext
+    fread f(d|re|mem)?open (f?get|unget)(c|s|char|w|pos|line|delim) f(close|flush|seeko?|tello?|setpos|eof|error|ileno)
+    f(un|try)?lockfile p(open|close|error|utw) set(v?buf|buffer|linebuf) remove rename(at)? rewind clearerr ctermid
+    (tmp|temp)(file|nam|nam_r) open_memstream \w+_unlocked FILE va_list
+    (is|to)w?(alnum|alpha|ascii|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit) d?c?gettext
     is(finite|normal|unordered|(greater|less)\w*) fpclassify fe[a-z]+(env|except|round|flag) \w+_t""")
 _LIBRARY = re.compile(f"{_MATH}[fl]?|{_LIBC}")
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from eqsat.codegen.dialect import Dialect
 from eqsat.codegen.expressions import Expressions
 from eqsat.codegen.inline import inline
-from eqsat.codegen.machine import Define, Line, c_type, element_type
+from eqsat.codegen.machine import BARRIER, Define, Line, c_type, element_type
 from eqsat.codegen.names import Names
-from eqsat.ir.kernel import Block, Buffer, Declare, Effect, For, If, Store, While, name_of
+from eqsat.ir.kernel import Block, Buffer, Declare, Effect, For, If, Store, While, name_of, walk
 from eqsat.ir.values import Value
 
 _WIDTH = 120
@@ -35,6 +35,7 @@ class Function:
         if drop_unused:
             params = [(param, name) for param, name in params if isinstance(param, Buffer) or param in free]
         self.params = [param for param, _ in params]
+        self._waits = BARRIER in walk(body)
         self._pool = Names(reserved)
         self._names: dict[Buffer | Value, str] = {param: self._pool.fresh(name) for param, name in params}
         self._expressions = Expressions(self._names)
@@ -61,9 +62,9 @@ class Function:
     def _declaration(self, param: Buffer | Value, outputs: set[Buffer], dialect: Dialect) -> str:
         if isinstance(param, Value):
             return f"{c_type(param.type)} {self._names[param]}"
-        return (
-            f"{'const ' * (param not in outputs)}{c_type(element_type(param))} *{dialect.restrict} {self._names[param]}"
-        )
+        # A compiler may keep what a `restrict` pointer gave in a register across a barrier.
+        restrict = "" if param in outputs and self._waits else f"{dialect.restrict} "
+        return f"{'const ' * (param not in outputs)}{c_type(element_type(param))} *{restrict}{self._names[param]}"
 
     def _text(self, thing: Value | Buffer) -> str:
         return self._expressions.name(thing) if isinstance(thing, Buffer) else self._expressions.write(thing).text
@@ -92,7 +93,8 @@ class Function:
                 yield from self._define(effect)
             case Declare(buffer) if buffer.shape:
                 size = max(1, math.prod(extent.data for extent in buffer.shape))
-                yield f"{c_type(element_type(buffer))} {self._introduce(buffer, name_of(buffer))}[{size}];"
+                space = "__shared__ __align__(16) " * (buffer.space == "shared")
+                yield f"{space}{c_type(element_type(buffer))} {self._introduce(buffer, name_of(buffer))}[{size}];"
             case Declare(buffer):
                 first = self._text(initial) if (initial := _initial_value(effect, following)) else "0"
                 yield f"{c_type(element_type(buffer))} {self._introduce(buffer, name_of(buffer))} = {first};"
@@ -112,6 +114,7 @@ class Function:
             case While(head, condition, body):
                 yield from ("for (;;) {", *self._block((*head, Line("if (!({})) break;", (condition,)), *body)), "}")
             case Line(text, values):
+                self._expressions.read.update(value for value in values if isinstance(value, Buffer))
                 yield text.format(*map(self._text, values))
 
     def _define(self, define: Define) -> Iterator[str]:

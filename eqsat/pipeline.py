@@ -10,7 +10,6 @@ from eqsat.ir.kernel import Kernel
 from eqsat.ir.prune import prune
 from eqsat.ir.source import InputError
 from eqsat.ir.subscripts import check_subscripts
-from eqsat.ir.text import show
 from eqsat.ir.values import Value
 from eqsat.lang.rows import Declaration, Problem, parse_problem
 from eqsat.options import Keywords, Options
@@ -60,19 +59,25 @@ class Optimized:
 def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
     """Optimize a kernel. Raises `InputError` if it is provably wrong."""
     from eqsat.loops.schedule import Shaper  # an expression alone starts faster without it
+    from eqsat.tiles.lower import lower_tiles
+    from eqsat.tiles.straighten import straightened
 
     options = Options(**keywords)
     settings = options.settings()
-    check_subscripts(kernel, RangeOracle())
+    check_subscripts(lower_tiles(kernel, RangeOracle()), RangeOracle())
     changes: list[Change] = []
+    plain = replace(settings, effort=PLAIN, egraphs=None)
     shaper = Shaper(
-        lambda each: simplify_kernel(each, replace(settings, effort=PLAIN, egraphs=None), changes),
+        lambda each: simplify_kernel(each, plain, changes),
         RangeOracle,
         options.left_out,
     )
-    shaped = prune(kernel)
-    if "loops" not in options.left_out and options.target != "portable":
-        shaped = shaper.for_cpu(shaped, options.float) if options.target == "c" else shaper.for_gpu(shaped)
+    shaped = shaper.shaped(
+        straightened(prune(kernel), lambda value: solve(Problem(value), plain)),
+        options.target,
+        options.float,
+        options.levels,
+    )
     simplified = simplify_kernel(shaped, settings, changes)
     if options.float == "fast":
         from eqsat.approximate import approximate
@@ -119,4 +124,4 @@ def simplify(
     `simplify("i * 4 + j < 64", i=(0, 15), j=(0, 3))`. One that is not declared is an `index` without bounds.
     """
     problem = parse_problem(expr, {**(variables or {}), **more}, assume)
-    return show(solve(problem, (options or Options()).settings()))
+    return problem.show(solve(problem, (options or Options()).settings()))

@@ -115,7 +115,7 @@ def test_each_instance_has_its_own_copy_of_a_variable():
         ("s = local(f32[n])", "2:3", "must be literals"),
         ("s = local(f32[2**30])", "2:3", "larger than"),
         ("while n > 0:\n  break", "3:5", "`break` is not in the language"),
-        ("barrier()", "2:3", "barrier is not supported"),
+        ("v = barrier()", "2:7", "barrier makes a statement of its own"),
         ("out[0] = clamp(n)", "2:12", "takes 3 arguments"),
         ("out[0] = = 1", "2:12", "invalid syntax"),
     ],

@@ -1,6 +1,7 @@
 """`eqsat verify` and `eqsat bench`, which compile a kernel and run it."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,12 +28,17 @@ def verify(
     without: flags.Without = None,
     trust: flags.Trust = None,
 ) -> None:
-    """Compare optimized C with the kernel as written, on seeded inputs."""
+    """Compare optimized C with the kernel as written, on seeded inputs, and look for races and other errors."""
+    from eqsat.ir.interpret import KernelError
     from eqsat.runtime.verify import verify
 
     options = flags.options(rules, without, trust, target="c", float=mode, effort=effort)
     kernel, c_source = _optimized(file, name, fixed, options)
-    report = verify(kernel, c_source, mode, flags.numbers([*(fixed or ()), *(given or ())]), seed, trials)
+    try:
+        report = verify(kernel, c_source, mode, flags.numbers([*(fixed or ()), *(given or ())]), seed, trials)
+    except KernelError as error:
+        print(error)
+        raise Exit(1) from None
     print(f"{kernel.name}: {report}")
     raise Exit(0 if report.ok else 1)
 
@@ -70,10 +76,12 @@ def bench(
 
 
 def _optimized(file: Path, name: str | None, fixed: list[str] | None, options: "Options") -> tuple["Kernel", str]:
-    """The kernel as written, which knows nothing of `--set`, and the optimized C."""
+    """The kernel as written, which knows nothing of `--set`, and the optimized C. Neither prints."""
+    from eqsat.ir.kernel import Print, without
     from eqsat.lang.files import load_kernel
     from eqsat.pipeline import optimize
     from eqsat.specialization import specialize
 
     kernel = load_kernel(file, name)
+    kernel = replace(kernel, body=without(kernel.body, lambda effect: isinstance(effect, Print)))
     return kernel, optimize(specialize(kernel, flags.numbers(fixed)), **vars(options)).c()

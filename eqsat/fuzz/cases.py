@@ -12,7 +12,14 @@ from typing import Any
 import numpy as np
 
 from eqsat.codegen.targets import COSTS
-from eqsat.fuzz.generate import random_arguments, random_expression, random_kernel, random_points
+from eqsat.fuzz.generate import (
+    random_arguments,
+    random_block_kernel,
+    random_expression,
+    random_kernel,
+    random_points,
+    random_tile_kernel,
+)
 from eqsat.fuzz.sanitized import Call
 from eqsat.ir.evaluate import Array, evaluate
 from eqsat.ir.kernel import Assume, Buffer, For, Kernel, Load, Store
@@ -59,7 +66,7 @@ def expression_case(seed: int, base: Options) -> Case:
 
 def kernel_case(seed: int, base: Options) -> Case:
     rng = Random(f"kernel {seed}")
-    text, scalars = random_kernel(rng)
+    text, scalars = {3: random_tile_kernel, 7: random_block_kernel}.get(seed % 8, random_kernel)(rng)
     return Case(text, partial(_check_kernel, text, scalars, f"kernel_{seed}", base, rng))
 
 

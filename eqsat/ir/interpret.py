@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, MutableMapping
+import math
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from eqsat.ir.evaluate import Array, compute, dtype
 from eqsat.ir.kernel import (
     Assume,
+    Barrier,
     Block,
     Buffer,
     Declare,
@@ -18,18 +20,25 @@ from eqsat.ir.kernel import (
     If,
     Kernel,
     Load,
+    Print,
     Store,
     While,
+    all_operands,
+    contains,
     declared,
     name_of,
     read,
     written,
 )
+from eqsat.ir.lanes import LaneMap, Lanes, extents, has_tiles
+from eqsat.ir.printing import printed
+from eqsat.ir.races import Watch
 from eqsat.ir.rename import rename_apart
 from eqsat.ir.source import InputError
-from eqsat.ir.values import Value, var
+from eqsat.ir.values import Value, var, variables
 
 _MOST_LANES = 1 << 16
+_USUAL_THREADS = 256
 _MOST_SCRATCH = 1 << 24  # elements, over all lanes
 
 
@@ -37,13 +46,17 @@ class KernelError(InputError):
     """The kernel did something that the language forbids, such as using a subscript outside its extent."""
 
 
-def interpret(kernel: Kernel, args: Mapping[str, Any]) -> None:
-    """Run the kernel on a C-contiguous array for each buffer and a number for each scalar, in place."""
+def interpret(kernel: Kernel, args: Mapping[str, Any], output: Callable[[str], object] = lambda _: None) -> None:
+    """Run the kernel on a C-contiguous array for each buffer and a number for each scalar, in place.
+
+    `output` gets the text of each print. Every barrier must be one that all threads reach.
+    """
     lanes = _Lanes(1)
     for scalar in kernel.scalars:
         lanes[scalar] = np.asarray(args[scalar.data], dtype(scalar.type))
     memory = {buffer: args[buffer.name].reshape(-1) for buffer in kernel.buffers}
-    _Interpreter(memory).block(rename_apart(kernel).body, lanes)  # lanes remember values by name
+    body = rename_apart(kernel).body  # lanes remember values by name
+    _Interpreter(memory, LaneMap(body) if has_tiles(body) else None, output).block(body, lanes)
 
 
 class _Lanes(MutableMapping[Value, Array]):
@@ -85,14 +98,35 @@ class _Lanes(MutableMapping[Value, Array]):
 
 
 class _Interpreter:
-    def __init__(self, memory: dict[Buffer, Array]) -> None:
-        self.memory = memory
+    def __init__(self, memory: dict[Buffer, Array], tiles: LaneMap | None, output: Callable[[str], object]) -> None:
+        self.memory, self.tiles, self.output = memory, tiles, output
+        self.gathered: dict[Value, Array] = {}  # each loaded tile, for all the lanes that loaded it
+        self.watches: dict[Value, Watch] = {}  # by the variable of a parallel loop
+        self.running: list[For] = []  # the parallel loops around the current effect
         self.filled: dict[Buffer, Array] = {}  # which elements of scratch memory have been written
         self.logs: list[dict[Buffer, list[Array]]] = []  # the addresses stored to, for each loop run on trial
 
     def block(self, block: Block, lanes: _Lanes) -> None:
         for effect in block if lanes.count else ():
-            self.effect(effect, lanes)
+            if self.tiles and (axes := self.tiles.of_effect(effect)):
+                self.tile_effect(effect, lanes, axes, self.tiles)
+            else:
+                self.effect(effect, lanes)
+
+    def tile_effect(self, effect: Effect, lanes: _Lanes, axes: Lanes, tiles: LaneMap) -> None:
+        """Each lane becomes one for every position in the tile."""
+        origin, *positions = np.indices((lanes.count, *extents(axes))).reshape(len(axes) + 1, -1)
+        inner = _Lanes(len(origin), lanes, origin)
+        inner.update(zip(axes, positions))
+        for leaf in filter(self.gathered.__contains__, variables(*all_operands((effect,)))):
+            inner[leaf] = self.gathered[leaf][inner[_base(leaf.data)], *(inner[axis] for axis in tiles.of(leaf))]
+        if isinstance(effect, If):
+            self.effect(effect.body[0], inner.where(inner.each(effect.condition)))
+        else:
+            self.effect(effect, inner)
+        if isinstance(effect, Load):
+            self.gathered[effect.result] = inner[effect.result].reshape(lanes.count, *extents(axes))
+            lanes[_base(effect.result.data)] = np.arange(lanes.count)
 
     def effect(self, effect: Effect, lanes: _Lanes) -> None:
         match effect:
@@ -100,7 +134,7 @@ class _Interpreter:
                 size = int(compute(buffer.size, lanes))
                 self.memory[buffer] = np.zeros(size * lanes.count, dtype(buffer.type))
                 self.filled[buffer] = np.zeros(size * lanes.count, bool)
-                lanes[_base(buffer)] = np.arange(lanes.count) * size
+                lanes[_base(buffer.name)] = np.arange(lanes.count) * size
             case Load(result, buffer, _, guard):
                 wanted = lanes.each(guard)
                 addresses = self.addresses(effect, lanes.where(wanted))
@@ -118,6 +152,13 @@ class _Interpreter:
             case Assume(condition):
                 if not lanes.each(condition).all():
                     raise KernelError("this assumption does not hold", effect.place)
+            case Print(values=values):
+                columns = [lanes.each(value).tolist() for value in values]
+                for lane in range(lanes.count):
+                    self.output(printed(effect, [column[lane] for column in columns]))
+            case Barrier():  # the threads run in step, so they have met already
+                for loop in (loop for loop in self.running if loop.kind == "threads"):
+                    self.watches[loop.variable].advance(lanes[_base(loop.variable.data)])
             case If(condition, body, otherwise):
                 taken = lanes.each(condition)
                 self.block(body, lanes.where(taken))
@@ -136,7 +177,12 @@ class _Interpreter:
                 cause = f"subscript {positions[outside][0]} of {name_of(buffer)} is outside its extent {size}"
                 raise KernelError(cause, access.place)
             offset = offset * size + positions
-        return offset if buffer.space == "param" else offset + lanes[_base(buffer)]
+        addresses = offset if buffer.space == "param" else offset + lanes[_base(buffer.name)]
+        for loop in (loop for loop in self.running if buffer in self.watches[loop.variable].buffers):
+            who = lanes[_base(loop.variable.data)], lanes[loop.variable]
+            if rival := self.watches[loop.variable].touch(access, len(self.memory[buffer]), addresses, *who):
+                raise KernelError(_race(loop, access, rival), access.place)
+        return addresses
 
     def repeat(self, loop: While, lanes: _Lanes) -> None:
         running = np.arange(lanes.count)
@@ -151,11 +197,18 @@ class _Interpreter:
         trips = np.where(lanes.each(loop.runs), lanes.each(loop.trips), 0)
         scratch = declared(loop.body)
         elements = sum(int(compute(buffer.size, lanes)) for buffer in scratch)
-        width = max(1, min(_MOST_LANES, _MOST_SCRATCH // (elements + 1)) // lanes.count)
-        if loop.kind != "range":
-            self.iterate(loop, lanes, trips, width)
-            return
+        width = max(1, min(_MOST_LANES, _MOST_SCRATCH // (elements + 1)) // lanes.count // self.breadth(loop.body))
+        if contains(loop.body, Print):
+            width = 1
+        if contains(loop.body, Barrier):
+            width = {"range": 1, "threads": max(1, int(trips.max()))}.get(loop.kind, width)
         outputs = written(loop.body) - scratch
+        if loop.kind != "range":
+            self.watches.setdefault(loop.variable, Watch(outputs)).start(lanes.count)
+            self.running.append(loop)
+            self.iterate(loop, lanes, trips, width)
+            self.running.pop()
+            return
         if width > 1 and not outputs & read(loop.body):
             # Nothing reads what the loop writes, so order matters only if an element is written twice. Then
             # running it again in order puts that right.
@@ -166,6 +219,11 @@ class _Interpreter:
                 return
         self.iterate(loop, lanes, trips, 1)
 
+    def breadth(self, block: Block) -> int:
+        """About how many lanes each one may become in the block, all at once."""
+        tile = math.prod(extents(self.tiles.of(*all_operands(block)))) if self.tiles else 1
+        return tile * (_USUAL_THREADS if contains(block, Barrier) else 1)
+
     def iterate(self, loop: For, lanes: _Lanes, trips: Array, width: int) -> None:
         """Run `width` iterations of every lane at a time."""
         start, most = lanes.each(loop.start), int(trips.max())
@@ -174,9 +232,18 @@ class _Interpreter:
             origin, step = np.nonzero(counts < trips[:, None])
             inner = _Lanes(len(origin), lanes, origin)
             inner[loop.variable] = start[origin] + counts[step] * loop.step
+            inner[_base(loop.variable.data)] = origin
             self.block(loop.body, inner)
 
 
-def _base(buffer: Buffer) -> Value:
-    """Stands for where each lane's own copy of a scratch buffer starts."""
-    return var(f"{buffer.name}.base")
+def _base(name: str) -> Value:
+    """Stands for where each lane finds its own copy of a scratch buffer, its tile, or its run of a loop."""
+    return var(f"{name}.base")
+
+
+def _race(loop: For, access: Load | Store, rival: Load | Store) -> str:
+    who = "thread" if loop.kind == "threads" else "block"
+    this, other = ("writes" if isinstance(each, Store) else "reads" for each in (access, rival))
+    where = f" on line {rival.place.line}" if rival.place and rival is not access else ""
+    advice = ", with no barrier between" if loop.kind == "threads" and rival is not access else ""
+    return f"a race: one {who} {this} an element of {name_of(access.buffer)} that another {other}{where}{advice}"

@@ -6,6 +6,7 @@ what a buffer holds at that point with a fresh `var`, so no value ever changes, 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -25,11 +26,16 @@ class Buffer:
     name: str
     type: Type
     shape: tuple[Value, ...]
-    space: Literal["param", "local", "variable"] = "param"
+    space: Literal["param", "local", "shared", "variable"] = "param"
 
     @property
     def size(self) -> Value:
         return reduce(lambda size, extent: apply("mul", size, extent), self.shape) if self.shape else ONE
+
+    @property
+    def bytes(self) -> int:
+        """Of scratch memory, whose extents are constants."""
+        return math.prod(int(extent.data) for extent in self.shape) * max(1, self.type.bits // 8)
 
     def extents(self, subscripts: tuple[Value, ...]) -> tuple[Value, ...]:
         """What each subscript must stay below. A lone subscript is a row-major offset."""
@@ -68,6 +74,20 @@ class Store(Effect):
 @dataclass(frozen=True)
 class Assume(Effect):
     condition: Value
+
+
+@dataclass(frozen=True)
+class Barrier(Effect):
+    """All threads of the block meet. No access to memory that they share may move across it."""
+
+
+@dataclass(frozen=True)
+class Print(Effect):
+    """Writes each of `texts`, with one of `values` between each two."""
+
+    texts: tuple[str, ...]
+    values: tuple[Value, ...] = ()
+    formats: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -171,6 +191,8 @@ def operands(effect: Effect) -> tuple[Value, ...]:
             return (effect.start, effect.stop)
         case Assume() | If() | While():
             return (effect.condition,)
+        case Print():
+            return effect.values
     return ()
 
 
@@ -184,6 +206,8 @@ def map_operands(effect: AnyEffect, change: Callable[[Value], Value]) -> AnyEffe
             return replace(effect, start=change(effect.start), stop=change(effect.stop))
         case Assume() | If() | While():
             return replace(effect, condition=change(effect.condition))
+        case Print():
+            return replace(effect, values=tuple(map(change, effect.values)))
     return effect
 
 
@@ -230,6 +254,25 @@ def walk(block: Block) -> Iterator[Effect]:
 
 def all_operands(block: Block) -> list[Value]:
     return [value for effect in walk(block) for value in operands(effect)]
+
+
+def contains(block: Block, *kinds: type[Effect]) -> bool:
+    return any(isinstance(effect, kinds) for effect in walk(block))
+
+
+def without(block: Block, unwanted: Callable[[Effect], bool]) -> Block:
+    """The block less some effects, at any depth."""
+    return tuple(map_blocks(each, lambda inner: without(inner, unwanted)) for each in block if not unwanted(each))
+
+
+def with_buffers(block: Block, others: Mapping[Buffer, Buffer]) -> Block:
+    """The block with some buffers replaced by others of the same shape."""
+    return tuple(
+        replace(effect, buffer=others.get(effect.buffer, effect.buffer))
+        if isinstance(effect, Declare | Load | Store)
+        else map_blocks(effect, lambda inner: with_buffers(inner, others))
+        for effect in block
+    )
 
 
 def written(block: Block) -> set[Buffer]:

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from eqsat.ir.kernel import (
     Assume,
+    Barrier,
     Block,
     Buffer,
     Declare,
     Effect,
     Kernel,
     Load,
+    Print,
     Store,
     blocks,
     map_blocks,
@@ -20,7 +22,7 @@ from eqsat.ir.values import Value, postorder
 
 
 def prune(kernel: Kernel) -> Kernel:
-    """Drop every effect that no store to a parameter depends on. An assumption stays if its block does."""
+    """Drop every effect that no print or store to a parameter depends on. An assumption stays if its block does."""
     parents: dict[int, list[Effect]] = defaultdict(list)  # effects are keyed by identity: equal ones may repeat
     sources: dict[Buffer | Value, list[Effect]] = defaultdict(list)
     assumptions: dict[int, list[Effect]] = defaultdict(list)
@@ -31,7 +33,7 @@ def prune(kernel: Kernel) -> Kernel:
             if parent is not None:
                 parents[id(effect)].append(parent)
             match effect:
-                case Store(buffer) if buffer.space == "param":
+                case Store(Buffer(space="param")) | Print() | Barrier():
                     pending.append(effect)
                 case Store(buffer) | Declare(buffer):
                     sources[buffer].append(effect)

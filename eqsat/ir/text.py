@@ -5,6 +5,7 @@ import struct
 from collections import Counter
 from typing import NamedTuple
 
+from eqsat.ir.lanes import Axis, axis_of
 from eqsat.ir.ops import COMPARISONS, CONVERSIONS, OPS
 from eqsat.ir.source import InputError
 from eqsat.ir.types import BOOL, F32, F64, INDEX
@@ -75,7 +76,9 @@ def spell(value: Value, args: list[Text]) -> Text:
     """One operation, given the text of its operands."""
     op = value.op
     if op == "var":
-        return Text(value.data)
+        return _lane(axis) if (axis := axis_of(value)) else Text(value.data)
+    if op == "broadcast":
+        return Text(f"broadcast({typed(value, args[0]).text}, {value.data})")
     if op == "const":
         return _constant(value)
     if op == "select":
@@ -103,6 +106,10 @@ def spell(value: Value, args: list[Text]) -> Text:
     if op in COMPARISONS and value.args[0].op == "const" != value.args[1].op:
         left, symbol, right = right, MIRRORED[symbol], left
     return Text(f"{left.within(precedence + (op in COMPARISONS))} {symbol} {right.within(precedence + 1)}", precedence)
+
+
+def _lane(axis: Axis) -> Text:
+    return Text(f"reshape(arange({axis.extent}), {axis.shape})" if axis.place else f"arange({axis.extent})")
 
 
 def _constant(value: Value) -> Text:

@@ -2,7 +2,8 @@
 
 import ast
 import difflib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 
 from eqsat.ir.ops import INTERNAL, OPS
@@ -40,6 +41,10 @@ def cast(operand: Operand, type_: Type) -> Value:
     return convert("cast", settle(operand, type_ if type_.is_float else None), type_)
 
 
+def elements(node: ast.expr) -> list[ast.expr]:
+    return node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(name, list(known), 1)
     return f": did you mean {close[0]}?" if close else ""
@@ -54,10 +59,8 @@ class ExpressionReader:
 
     def value(self, node: ast.expr, type_: Type | None = None) -> Value:
         """The expression's value, which must have `type_` if that is given."""
-        try:
+        with self.at(node):
             value = settle(self.outermost(node), type_)
-        except InputError as error:
-            raise self.located(error, node) from None
         if type_ is not None and value.type is not type_:
             advice = "compare it, as in `x != 0`" if type_ is BOOL else f"write {type_}(...)"
             raise self.source.error(node, f"expected {type_}, found {value.type}: {advice}")
@@ -69,6 +72,14 @@ class ExpressionReader:
             return self.operand(node)
         except RecursionError:
             raise self.source.error(node, "this expression is nested too deeply: split it up") from None
+
+    @contextmanager
+    def at(self, node: ast.AST) -> Iterator[None]:
+        """An error that has no place yet gets the node's."""
+        try:
+            yield
+        except InputError as error:
+            raise self.located(error, node) from None
 
     def located(self, error: InputError, node: ast.AST) -> InputError:
         return error if error.place else self.source.error(node, error.cause)

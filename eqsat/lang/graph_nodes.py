@@ -1,6 +1,6 @@
 """The shape of a JSON graph. The published schema is made from these definitions."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -57,6 +57,25 @@ class Local(Node, tag_field="op", tag="local"):
     name: str | None = None
 
 
+class Shared(Node, tag_field="op", tag="shared"):
+    """Scratch memory that the threads of a block share."""
+
+    id: Id
+    type: TypeName
+    shape: Ids
+    name: str | None = None
+
+
+class Tile(Node):
+    """Makes or rearranges a tile. The args of a `lane` are the tile and then its subscripts."""
+
+    op: Literal["arange", "broadcast", "lane", "reshape", "stack"]
+    id: Id
+    args: list[Id] = []
+    shape: list[int] | None = None
+    name: str | None = None
+
+
 class Load(Node, tag_field="op", tag="load"):
     """An element of a buffer where the guard holds, and elsewhere zero."""
 
@@ -81,6 +100,26 @@ class Assume(Node, tag_field="op", tag="assume"):
     """The condition holds from here to the end of the block."""
 
     condition: Id
+    id: Id | None = None
+
+
+class Barrier(Node, tag_field="op", tag="barrier"):
+    """All threads of the block meet."""
+
+    id: Id | None = None
+
+
+class Field(Node):
+    """A value to print, with a format such as 8.3f."""
+
+    value: Id
+    format: str = ""
+
+
+class Print(Node, tag_field="op", tag="print"):
+    """Writes the pieces, with nothing between or after them."""
+
+    pieces: list[str | Field]
     id: Id | None = None
 
 
@@ -128,10 +167,11 @@ class End(Node, tag_field="op", tag="end"):
     id: Id | None = None
 
 
-AnyNode = Param | Const | Operation | Local | Load | Store | Assume | Range | If | Else | While | Do | End
+Tagged = Param | Const | Local | Shared | Load | Store | Assume | Barrier | Print | Range | If | Else | While | Do | End
+AnyNode = Tagged | Operation | Tile
 NODES: dict[str, type[AnyNode]] = {
-    **{str(kind.__struct_config__.tag): kind for kind in (Param, Const, Local, Load, Store, Assume)},
-    **{str(kind.__struct_config__.tag): kind for kind in (Range, If, Else, While, Do, End)},
+    **{str(kind.__struct_config__.tag): kind for kind in get_args(Tagged)},
+    **dict.fromkeys(get_args(Tile.__annotations__["op"]), Tile),
     **dict.fromkeys(OPERATIONS, Operation),
 }
 

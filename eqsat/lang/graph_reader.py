@@ -9,8 +9,23 @@ from typing import TypeVar
 
 import msgspec
 
-from eqsat.ir.kernel import Assume, Buffer, Declare, Effect, For, If, Kernel, Load, Store, While
+from eqsat.ir.kernel import (
+    Assume,
+    Barrier,
+    Buffer,
+    Declare,
+    Effect,
+    For,
+    If,
+    Kernel,
+    Load,
+    Store,
+    While,
+    name_of,
+    operands,
+)
 from eqsat.ir.ops import CONVERSIONS
+from eqsat.ir.printing import joined
 from eqsat.ir.source import InputError, Place
 from eqsat.ir.types import BOOL, INDEX, TYPES, Type
 from eqsat.ir.values import TRUE, ZERO, Value, apply, const, convert, postorder, var
@@ -19,9 +34,17 @@ from eqsat.lang.expression import suggestion
 from eqsat.lang.graph_nodes import FORMAT, NODES, VERSION, AnyNode, Id
 from eqsat.lang.literals import settle
 from eqsat.lang.source import Source
+from eqsat.lang.tiles import Tiles
 from eqsat.lang.validate import check_name, validate
 
 T = TypeVar("T")
+_TILE_KEYS = {
+    "arange": 'a "shape" of one extent, and no "args"',
+    "broadcast": 'one of "args", and a "shape"',
+    "reshape": 'one of "args", and a "shape"',
+    "stack": 'one or more "args", and no "shape"',
+    "lane": 'a tile and its subscripts as "args", and no "shape"',
+}
 
 
 class _Header(msgspec.Struct):
@@ -103,12 +126,12 @@ def _constant(node: nodes.Const) -> Value:
 def _needs(node: AnyNode) -> list[Id]:
     """The nodes that give a node its value or its type."""
     match node:
-        case nodes.Operation():
+        case nodes.Operation() | nodes.Tile():
             return node.args
-        case nodes.Param() | nodes.Local():
+        case nodes.Param() | nodes.Local() | nodes.Shared():
             return node.shape or []
         case nodes.Load():
-            return [node.buffer]
+            return [node.buffer, *node.index, *([] if node.guard is None else [node.guard])]
     return []
 
 
@@ -129,6 +152,8 @@ class _Reader:
         self.things: dict[Id, Buffer | Value] = {}
         self.origins: dict[Buffer | Value, Id] = {}
         self.labels: dict[Value, str] = {}
+        self.tiles = Tiles()
+        self.loads: dict[Id, Load] = {}
         self.stack = [_Open(None, None)]
         self.depths: dict[Buffer | Value, int] = {}  # of all that is in scope: the block on whose end it leaves
         self.by_id: dict[Id, tuple[AnyNode, Place]] = {}
@@ -146,7 +171,7 @@ class _Reader:
                 self.effect(node, place)
         if unclosed := self.stack[-1].effect:
             raise InputError("this is never closed: add an `end` that names it", unclosed.place)
-        return Kernel(name, params, tuple(self.stack[0].effects), self.labels)
+        return self.tiles.finish(Kernel(name, params, tuple(self.stack[0].effects), self.labels))
 
     # Values, in any order
 
@@ -162,11 +187,11 @@ class _Reader:
             if id_ in self.by_id:  # the node that names a missing id reports it
                 node, place = self.by_id[id_]
                 with _at(place):
-                    if (thing := self.make(node)) is not None:
+                    if (thing := self.make(node, place)) is not None:
                         self.things[id_] = thing
                         self.origins.setdefault(thing, id_)
 
-    def make(self, node: AnyNode) -> Buffer | Value | None:
+    def make(self, node: AnyNode, place: Place) -> Buffer | Value | None:
         def unique(name: str) -> str:
             return f"{check_name(name)}.{len(self.things)}"
 
@@ -176,20 +201,30 @@ class _Reader:
             case nodes.Operation():
                 return self.labelled(self.operation(node), node.name)
             case nodes.Load():
-                buffer = self.buffer(node.buffer)
-                return self.labelled(var(unique(buffer.name.partition(".")[0]), buffer.type), node.name)
+                (buffer, subscripts), guard = self.element(node), self.condition(node.guard)
+                load = Load(var(unique(name_of(buffer)), buffer.type), buffer, subscripts, guard, place=place)
+                self.loads[node.id] = self.tiles.loaded(load)
+                return self.labelled(load.result, node.name)
+            case nodes.Tile():
+                return self.labelled(self.tile(node), node.name)
             case nodes.Range():
                 return var(unique(node.name or "i"))
             case nodes.Param(shape=None):
                 return var(check_name(node.name), _type(node.type))
-            case nodes.Param() | nodes.Local():
-                type_, shape = _type(node.type), tuple(self.value(extent, INDEX) for extent in node.shape or ())
+            case nodes.Param() | nodes.Local() | nodes.Shared():
+                type_, shape = (
+                    _type(node.type),
+                    tuple(self.tiles.scalar(self.value(n, INDEX)) for n in node.shape or ()),
+                )
                 if isinstance(node, nodes.Param):
                     return Buffer(check_name(node.name), type_, shape)
+                if isinstance(node, nodes.Shared):
+                    return Buffer(unique(node.name or "s"), type_, shape, "shared")
                 return Buffer(unique(node.name or "v"), type_, shape, "local" if shape else "variable")
         return None
 
     def labelled(self, value: Value, name: str | None) -> Value:
+        self.tiles.shape(value)
         if name is not None:
             self.labels.setdefault(value, check_name(name))
         return value
@@ -204,6 +239,24 @@ class _Reader:
         if node.type is not None and _type(node.type) is not result.type:
             raise InputError(f"this {node.op} gives {result.type}, not {node.type}")
         return result
+
+    def tile(self, node: nodes.Tile) -> Value:
+        args = [self.value(arg) for arg in node.args]
+        match node.op, args, node.shape:
+            case "arange", [], [extent]:
+                return self.tiles.arange(extent)
+            case "broadcast", [tile], list(shape):
+                return self.tiles.broadcast(tile, tuple(shape))
+            case "reshape", [tile], list(shape):
+                return self.tiles.reshape(tile, tuple(shape))
+            case "stack", [_, *_], None:
+                return self.tiles.stack(args)
+            case "lane", [tile, _, *_], None:
+                return self.tiles.pick(tile, args[1:])
+        raise InputError(f"{node.op} takes {_TILE_KEYS[node.op]}")
+
+    def condition(self, id_: Id | None) -> Value:
+        return TRUE if id_ is None else self.value(id_, BOOL)
 
     def thing(self, id_: Id, kind: type[T]) -> T:
         if id_ not in self.by_id:
@@ -227,17 +280,23 @@ class _Reader:
         self.depths[thing] = depth
         self.stack[depth].defined.append(thing)
 
-    def in_scope(self, thing: Buffer | Value) -> None:
-        for part in postorder([thing], self.depths) if isinstance(thing, Value) else {thing} - self.depths.keys():
-            if isinstance(part, Buffer) or part.op == "var":
+    def in_scope(self, *things: Buffer | Value) -> None:
+        values = [thing for thing in things if isinstance(thing, Value)]
+        for part in [*(set(things) - set(values) - self.depths.keys()), *postorder(values, self.depths)]:
+            needs = None if isinstance(part, Buffer) else self.tiles.sources(part) if part.op == "var" else part.args
+            if needs is None:
                 id_ = self.origins[part]
                 where = "it is visible only from there to the end of its loop or branch"
                 raise InputError(f"this uses {id_!r}, which is defined on line {self.by_id[id_][1].line}: {where}")
-            self.define(part, max((self.depths[arg] for arg in part.args), default=0))
+            if isinstance(part, Value) and part.op == "var":
+                self.in_scope(*needs)
+            if part not in self.depths:
+                self.define(part, max((self.depths[each] for each in needs), default=0))
 
     def use(self, id_: Id, type_: Type | None = None) -> Value:
+        """A scalar that is in scope."""
         self.in_scope(value := self.value(id_, type_))
-        return value
+        return self.tiles.scalar(value, "pick one with `lane`")
 
     def params(self) -> tuple[Buffer | Value, ...]:
         listed = [(node, place) for node, place in self.listed if isinstance(node, nodes.Param)]
@@ -258,20 +317,30 @@ class _Reader:
     def effect(self, node: AnyNode, place: Place) -> None:
         block, depth = self.stack[-1], len(self.stack) - 1
         in_head = isinstance(block.effect, While) and not block.second
-        if in_head and not isinstance(node, nodes.Param | nodes.Const | nodes.Operation | nodes.Load | nodes.Do):
+        if in_head and not isinstance(
+            node, nodes.Param | nodes.Const | nodes.Operation | nodes.Tile | nodes.Load | nodes.Do
+        ):
             raise InputError("only loads and values may stand between a `while` and its `do`")
         match node:
-            case nodes.Local():
+            case nodes.Local() | nodes.Shared():
                 self.define(buffer := self.buffer(node.id), depth)
                 block.effects.append(Declare(buffer, place=place))
             case nodes.Load():
-                guard = TRUE if node.guard is None else self.use(node.guard, BOOL)
-                block.effects.append(Load(self.value(node.id), *self.element(node), guard, place=place))
-                self.define(self.value(node.id), depth)
+                block.effects.append(load := self.loads[node.id])
+                self.in_scope(load.buffer, *operands(load))
+                self.define(load.result, depth)
             case nodes.Store():
                 block.effects.append(self.store(node, place))
             case nodes.Assume():
-                block.effects.append(Assume(self.use(node.condition, BOOL), place=place))
+                self.in_scope(condition := self.condition(node.condition))
+                block.effects.append(Assume(condition, place=place))
+            case nodes.Barrier():
+                block.effects.append(Barrier(place=place))
+            case nodes.Print():
+                pieces = [
+                    each if isinstance(each, str) else (self.use(each.value), each.format) for each in node.pieces
+                ]
+                block.effects.append(joined(pieces, place))
             case nodes.Range():
                 self.stack.append(_Open(node.id, self.loop(node, place)))
                 self.define(self.value(node.id), depth + 1)
@@ -293,12 +362,12 @@ class _Reader:
                 self.end(node.args)
 
     def element(self, node: nodes.Load | nodes.Store) -> tuple[Buffer, tuple[Value, ...]]:
-        self.in_scope(buffer := self.buffer(node.buffer))
+        buffer = self.buffer(node.buffer)
         rank = len(buffer.shape)
         if len(node.index) not in (rank, min(rank, 1)):
             wanted = f"{rank} subscripts or one offset" if rank > 1 else "one subscript" if rank else "no subscripts"
             raise InputError(f"{node.buffer!r} takes {wanted}, not {len(node.index)}")
-        subscripts = [self.use(id_) for id_ in node.index]
+        subscripts = [self.value(id_) for id_ in node.index]
         for id_, subscript in zip(node.index, subscripts):
             if not subscript.type.is_integer:
                 raise InputError(f"a subscript must be an integer, but {id_!r} is {subscript.type}")
@@ -306,11 +375,15 @@ class _Reader:
 
     def store(self, node: nodes.Store, place: Place) -> Effect:
         buffer, subscripts = self.element(node)
+        store, mask = (
+            Store(buffer, subscripts, self.value(node.value, buffer.type), place=place),
+            self.condition(node.guard),
+        )
+        self.in_scope(buffer, mask, *operands(store))
         inside = [block.effect for block in self.stack[self.depths[buffer] + 1 :]]
         if not buffer.shape and any(isinstance(loop, For) and loop.kind != "range" for loop in inside):
             raise InputError(f"the instances of a parallel loop race to set {node.buffer!r}: declare it in the loop")
-        store = Store(buffer, subscripts, self.use(node.value, buffer.type), place=place)
-        return store if node.guard is None else If(self.use(node.guard, BOOL), (store,), place=place)
+        return self.tiles.stored(store, mask)
 
     def loop(self, node: nodes.Range, place: Place) -> For:
         start = ZERO if node.start is None else self.use(node.start, INDEX)

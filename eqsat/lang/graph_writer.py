@@ -2,12 +2,14 @@
 
 import json
 import math
-from itertools import count
+from dataclasses import replace
+from itertools import count, zip_longest
 
 import msgspec
 
 from eqsat.ir.kernel import (
     Assume,
+    Barrier,
     Block,
     Buffer,
     Declare,
@@ -16,10 +18,12 @@ from eqsat.ir.kernel import (
     If,
     Kernel,
     Load,
+    Print,
     Store,
     While,
     name_of,
 )
+from eqsat.ir.lanes import LaneMap, axis_of
 from eqsat.ir.ops import CONVERSIONS
 from eqsat.ir.rename import rename_apart
 from eqsat.ir.text import float_text
@@ -27,11 +31,13 @@ from eqsat.ir.types import BOOL
 from eqsat.ir.values import TRUE, ZERO, Value, postorder
 from eqsat.lang import graph_nodes as nodes
 from eqsat.lang.graph_nodes import FORMAT, VERSION, AnyNode, Id
+from eqsat.lang.tiles import with_shapes
 
 
 def show_graph(kernel: Kernel) -> str:
     """JSON with one node a line, in which a value comes before its uses, except for a parameter's extents."""
-    writer = _Writer(rename_apart(kernel))
+    kernel = rename_apart(kernel)
+    writer = _Writer(replace(kernel, body=with_shapes(kernel.body, LaneMap(kernel.body))))
     header = json.dumps({"format": FORMAT, "version": VERSION, "name": kernel.name}, ensure_ascii=False)
     lines = (msgspec.json.format(msgspec.json.encode(node).decode(), indent=0) for node in writer.nodes)
     return header.removesuffix("}") + ', "nodes": [\n' + ",\n".join(f"  {line}" for line in lines) + "\n]}\n"
@@ -63,6 +69,14 @@ class _Writer:
         for value in postorder([root], self.ids):
             if value.op == "const":
                 self.nodes.append(nodes.Const(self.define(value), value.type.name, _constant(value)))
+            elif axis := axis_of(value):
+                self.nodes.append(nodes.Tile("arange", row := self.define(value), shape=[axis.extent]))
+                if axis.place:
+                    self.nodes.append(nodes.Tile("reshape", self.define(value), [row], list(axis.shape)))
+            elif value.op == "broadcast":
+                self.nodes.append(
+                    nodes.Tile("broadcast", self.define(value), [self.ids[value.args[0]]], list(value.data))
+                )
             else:
                 args, type_ = [self.ids[arg] for arg in value.args], value.type.name
                 stated = type_ if value.op in CONVERSIONS else None
@@ -80,8 +94,15 @@ class _Writer:
         """Adds all of an effect's nodes but the last, which is returned."""
         match effect:
             case Declare(buffer):
-                shape = self.values(buffer.shape) or None
-                return nodes.Local(self.define(buffer), buffer.type.name, shape, name_of(buffer))
+                shape = self.values(buffer.shape)
+                if buffer.space == "shared":
+                    return nodes.Shared(self.define(buffer), buffer.type.name, shape, name_of(buffer))
+                return nodes.Local(self.define(buffer), buffer.type.name, shape or None, name_of(buffer))
+            case Barrier():
+                return nodes.Barrier()
+            case Print(texts, values, formats):
+                fields = [nodes.Field(self.value(value), spec) for value, spec in zip(values, formats)]
+                return nodes.Print([piece for pair in zip_longest(texts, fields) for piece in pair if piece])
             case Load(result, buffer, subscripts, condition):
                 index, guard = self.values(subscripts), None if condition is TRUE else self.value(condition)
                 return nodes.Load(self.define(result), self.ids[buffer], index, guard, self.labels.get(result))

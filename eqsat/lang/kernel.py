@@ -4,20 +4,30 @@ import ast
 from collections import ChainMap
 from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass, field
+from typing import Literal
 
-from eqsat.ir.kernel import Assume, Buffer, Declare, For, Kernel, Load, LoopKind, Store, While
+from eqsat.ir.kernel import Assume, Barrier, Buffer, Declare, For, Kernel, Load, LoopKind, Store, While
 from eqsat.ir.source import InputError, Place
 from eqsat.ir.types import BOOL, INDEX, TYPES, Type
-from eqsat.ir.values import ZERO, Value, convert, negation, var
+from eqsat.ir.values import TRUE, ZERO, Value, convert, negation, var
 from eqsat.lang.builder import Binding, Builder, Scope, Unset
-from eqsat.lang.expression import ExpressionReader, operate, suggestion
+from eqsat.lang.expression import ExpressionReader, elements, operate, suggestion
 from eqsat.lang.literals import Operand, select, settle
+from eqsat.lang.prints import read_print
 from eqsat.lang.source import Source
+from eqsat.lang.tile_reader import TileReader
 from eqsat.lang.validate import check_name, validate
 
 MAX_STATEMENTS = 100_000  # counted after helpers are inlined
 _LOOPS: dict[str, LoopKind] = {"range": "range", "grid": "grid", "threads": "threads"}
-_UNSUPPORTED = {"shared", "barrier", "print", "arange", "stack", "broadcast", "reshape", "store"}
+_STATEMENTS = {
+    "assume": "assume(condition)",
+    "barrier": "barrier()",
+    "local": "name = local(f32[4, 4])",
+    "print": 'print(f"row {r}")',
+    "shared": "name = shared(f32[256])",
+    "store": "store(x[t], value, mask)",
+}
 
 
 @dataclass
@@ -85,19 +95,15 @@ def _pairs(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.expr]]
     return [(target, value)]
 
 
-def _elements(node: ast.expr) -> list[ast.expr]:
-    return node.elts if isinstance(node, ast.Tuple) else [node]
-
-
 def _assigned(loop: ast.For | ast.While) -> Iterator[str]:
     return (node.id for node in ast.walk(loop) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
 
 
-class _KernelReader(ExpressionReader):
+class _KernelReader(TileReader):
     def __init__(self, source: Source, module: Module) -> None:
-        super().__init__(source, module.constants)
-        self.functions = dict(module.functions)
         self.builder = Builder()
+        super().__init__(source, module.constants, self.builder.tiles)
+        self.functions = dict(module.functions)
         self.inlining: list[str] = []
         self.statements = 0
 
@@ -122,7 +128,7 @@ class _KernelReader(ExpressionReader):
         self.bindings.update(params)
         self.block(definition.body)
         ordered = tuple(params[name] for name in annotations)
-        return Kernel(definition.name, ordered, self.builder.scope.block, self.builder.labels)
+        return self.tiles.finish(Kernel(definition.name, ordered, self.builder.scope.block, self.builder.labels))
 
     def arguments(self, definition: ast.FunctionDef) -> list[ast.arg]:
         args = definition.args
@@ -139,9 +145,9 @@ class _KernelReader(ExpressionReader):
         return tree
 
     def buffer_type(self, node: ast.expr) -> tuple[Type, tuple[Value, ...]]:
-        if not isinstance(node, ast.Subscript) or not _elements(node.slice):
+        if not isinstance(node, ast.Subscript) or not elements(node.slice):
             raise self.source.error(node, "expected a type with extents, such as f32[4, 4]")
-        return self.type(node.value), tuple(self.value(extent, INDEX) for extent in _elements(node.slice))
+        return self.type(node.value), tuple(self.scalar(extent, INDEX) for extent in elements(node.slice))
 
     # Expressions
 
@@ -159,8 +165,13 @@ class _KernelReader(ExpressionReader):
                 return operand
 
     def special(self, node: ast.expr) -> Operand:
-        if isinstance(node, ast.Subscript):
-            return self.builder.load(*self.element(node), self.source.place(node))
+        match node:
+            case ast.Subscript(ast.Name(name)) if isinstance(
+                tile := self.bindings.get(name), Value
+            ) and self.tiles.shape(tile):
+                pass
+            case ast.Subscript(ast.Name() | ast.Attribute()):
+                return self.builder.load(*self.element(node), self.source.place(node))
         return super().special(node)
 
     def element(self, node: ast.Subscript) -> tuple[Buffer, tuple[Value, ...]]:
@@ -169,8 +180,10 @@ class _KernelReader(ExpressionReader):
         buffer = self.bindings.get(name)
         if not isinstance(buffer, Buffer):
             buffers = [other for other, binding in self.bindings.items() if isinstance(binding, Buffer)]
-            raise self.source.error(node, f"{name} is not a buffer{suggestion(name, buffers)}")
-        given, wanted = _elements(node.slice), 1 if flat else len(buffer.shape)
+            is_tile = isinstance(buffer, Value) and self.tiles.shape(buffer)
+            advice = ": a tile's lanes cannot be set, so select with a mask" if is_tile else suggestion(name, buffers)
+            raise self.source.error(node, f"{name} is not a buffer{advice}")
+        given, wanted = elements(node.slice), 1 if flat else len(buffer.shape)
         if len(given) != wanted:
             cause = f"{ast.unparse(node.value)} takes {wanted} subscript{'s' * (wanted > 1)}, not {len(given)}"
             raise self.source.error(node, cause)
@@ -178,6 +191,7 @@ class _KernelReader(ExpressionReader):
         for subscript, value in zip(given, subscripts):
             if not value.type.is_integer:
                 raise self.source.error(subscript, f"a subscript must be an integer, not {value.type}")
+        self.tiles.shape(*subscripts)
         return buffer, tuple(convert("cast", subscript, INDEX) for subscript in subscripts)
 
     def under(self, condition: Value, read: Callable[[], Operand]) -> Operand:
@@ -188,8 +202,8 @@ class _KernelReader(ExpressionReader):
             if not _returns(self.functions[name][0]):
                 raise InputError(f"{name} returns no value")
             return self.inline(name, args, self.result)
-        if name in _UNSUPPORTED:
-            raise InputError(f"{name} is not supported: eqsat has no tiles, shared memory, barriers or print")
+        if name in _STATEMENTS:
+            raise InputError(f"{name} makes a statement of its own: write {_STATEMENTS[name]}")
         return super().call(name, args)
 
     def inline(self, name: str, args: list[ast.expr], run: Callable[[list[ast.stmt]], Operand]) -> Operand:
@@ -239,11 +253,9 @@ class _KernelReader(ExpressionReader):
 
     def block(self, body: list[ast.stmt]) -> Operand:
         for node in body:
-            try:
+            with self.at(node):
                 self.count_statement()
                 self.statement(node, self.source.place(node))
-            except InputError as error:
-                raise self.located(error, node) from None
         return ZERO
 
     def count_statement(self) -> None:
@@ -259,11 +271,17 @@ class _KernelReader(ExpressionReader):
                 self.builder.add(Assume(self.value(condition, BOOL), place=place))
             case ast.Expr(ast.Call(ast.Name(name), args, [])) if name in self.functions:
                 self.inline(name, args, self.result if _returns(self.functions[name][0]) else self.block)
+            case ast.Expr(ast.Call(ast.Name("barrier"), [], [])):
+                self.builder.add(Barrier(place=place))
+            case ast.Expr(ast.Call(ast.Name("print")) as call):
+                self.builder.add(read_print(call, self, place))
+            case ast.Expr(ast.Call(ast.Name("store"), [ast.Subscript() as target, value, mask], [])):
+                self.store(target, self.outermost(value), self.value(mask, BOOL))
             case ast.Expr(value):
                 self.operand(value)
                 raise InputError("this value is not used: assign it or store it")
-            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("local"), [spec], [])):
-                self.scratch(name, spec, place)
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("local" | "shared" as space), [spec], [])):
+                self.scratch(name, spec, "shared" if space == "shared" else "local", place)
             case ast.Assign(targets, value):
                 pairs = [pair for target in targets for pair in _pairs(target, value)]
                 operands = {source: self.outermost(source) for source in dict.fromkeys(source for _, source in pairs)}
@@ -274,7 +292,7 @@ class _KernelReader(ExpressionReader):
             case ast.AugAssign(target, op, value):
                 self.assign(target, operate(self.operator(op), [self.operand(target), self.outermost(value)]))
             case ast.If(test, body, orelse):
-                condition_value = self.value(test, BOOL)
+                condition_value = self.scalar(test, BOOL, "select with `a if mask else b`, or use store(x[t], v, mask)")
                 with self.builder.nested() as taken:
                     self.block(body)
                 with self.builder.nested() as other:
@@ -291,19 +309,22 @@ class _KernelReader(ExpressionReader):
             case _:
                 raise InputError(f"`{place.text[place.column - 1 :].split()[0]}` is not in the language here")
 
-    def scratch(self, name: str, spec: ast.expr, place: Place) -> None:
+    def scratch(self, name: str, spec: ast.expr, space: Literal["local", "shared"], place: Place) -> None:
         if isinstance(self.bindings.get(name), Value):
             raise InputError(f"{name} is a variable already")
-        self.bindings[name] = buffer = Buffer(self.builder.unique(name), *self.buffer_type(spec), "local")
+        self.bindings[name] = buffer = Buffer(self.builder.unique(name), *self.buffer_type(spec), space)
         self.builder.add(Declare(buffer, place=place))
+
+    def store(self, target: ast.Subscript, operand: Operand, mask: Value = TRUE) -> None:
+        buffer, subscripts = self.element(target)
+        value = settle(operand, buffer.type)
+        if value.type is not buffer.type:
+            raise InputError(f"the buffer holds {buffer.type}, not {value.type}: write {buffer.type}(...)")
+        self.builder.add(self.tiles.stored(Store(buffer, subscripts, value, place=self.source.place(target)), mask))
 
     def assign(self, target: ast.expr, operand: Operand) -> None:
         if isinstance(target, ast.Subscript):
-            buffer, subscripts = self.element(target)
-            value = settle(operand, buffer.type)
-            if value.type is not buffer.type:
-                raise InputError(f"the buffer holds {buffer.type}, not {value.type}: write {buffer.type}(...)")
-            self.builder.add(Store(buffer, subscripts, value, place=self.source.place(target)))
+            self.store(target, operand)
             return
         if not isinstance(target, ast.Name):
             raise self.source.error(target, "only a variable or a buffer's element can be assigned")
@@ -313,6 +334,7 @@ class _KernelReader(ExpressionReader):
         value = settle(operand, old.type if isinstance(old, Value) else None)
         if isinstance(old, Value) and old.type is not value.type:
             raise InputError(f"{name} is {old.type}, not {value.type}: a variable keeps its first type")
+        self.tiles.shape(value)
         self.bindings[name] = value
         self.builder.labels.setdefault(value, name)
 
@@ -321,13 +343,12 @@ class _KernelReader(ExpressionReader):
             raise InputError("range takes one to three arguments" if kind == "range" else f"{kind} takes one argument")
         if not isinstance(self.bindings.get(name), Unset | None):
             raise self.source.error(node.target, f"{name} is in use: give the loop variable a name of its own")
-        start, stop = [ZERO, *(self.value(arg, INDEX) for arg in args[:2])][-2:]
+        start, stop = [ZERO, *(self.scalar(arg, INDEX) for arg in args[:2])][-2:]
         step = self.value(args[2], INDEX) if len(args) == 3 else settle(1)
         if step.op != "const" or step is ZERO:
             raise self.source.error(args[2], "the step must be a literal other than 0")
         variable, changed = var(self.builder.unique(name)), self.changed(node)
-        carried = changed if kind == "range" else []
-        self.builder.save(carried)
+        carried = self.builder.lodge(changed if kind == "range" else [])
         with self.builder.nested(loop=True, parallel=kind != "range") as body:
             self.builder.restore(carried)
             body.names[name] = variable
@@ -340,11 +361,10 @@ class _KernelReader(ExpressionReader):
             self.bindings.update(dict.fromkeys(changed, Unset(reason)))
 
     def while_loop(self, node: ast.While, place: Place) -> None:
-        carried = self.changed(node)
-        self.builder.save(carried)
+        carried = self.builder.lodge(self.changed(node))
         with self.builder.nested(loop=True) as body:
             self.builder.restore(carried)
-            condition = self.value(node.test, BOOL)
+            condition = self.scalar(node.test, BOOL)
             head, body.effects = body.block, []
             if not all(isinstance(effect, Load) for effect in head):
                 raise self.source.error(
@@ -364,7 +384,7 @@ class _KernelReader(ExpressionReader):
             self.bindings[name] = settle(self.name(name)) if not isinstance(binding, Value) else binding
         return names
 
-    def leave(self, inner: Scope, carried: list[str], place: Place) -> None:
+    def leave(self, inner: Scope, carried: dict[str, Buffer], place: Place) -> None:
         unset = Unset(f"exists only inside the loop on line {place.line}: set it before the loop")
         for name in inner.assigned:
             self.bindings.setdefault(name, unset)

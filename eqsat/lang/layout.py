@@ -7,7 +7,21 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from eqsat.ir.kernel import Block, Buffer, Declare, Effect, For, If, Kernel, Load, Store, While, name_of, operands
+from eqsat.ir.kernel import (
+    Barrier,
+    Block,
+    Buffer,
+    Declare,
+    Effect,
+    For,
+    If,
+    Kernel,
+    Load,
+    Store,
+    While,
+    name_of,
+    operands,
+)
 from eqsat.ir.types import BOOL
 from eqsat.ir.values import TRUE, Value, conjuncts, negation, postorder
 
@@ -55,6 +69,7 @@ class Layout:
         self._loads: dict[Value, _Spot] = {}
         self._homes: dict[Value, _Region] = {}  # the outermost region in which a value can be computed
         self._stores: dict[Buffer, list[int]] = defaultdict(list)
+        self._barriers: list[int] = []
         self._variables: set[str] = set()
         self._top = _Region("once", None, 0, 0)
         self._survey(kernel.body, self._top)
@@ -91,6 +106,8 @@ class Layout:
             match effect:
                 case Store(buffer):
                     self._stores[buffer].append(spot.time)
+                case Barrier():
+                    self._barriers.append(spot.time)
                 case If(_, body, otherwise):
                     self._survey(body, self._open("once", spot))
                     self._survey(otherwise, self._open("once", spot))
@@ -157,14 +174,15 @@ class Layout:
             self._uses[subscript] += [use._replace(depth=use.depth + 1) for use in uses]
 
     def _is_current(self, buffer: Buffer, load: _Spot, use: _Spot) -> bool:
-        """Whether no store to the buffer can run between a load and a use of its result."""
+        """Whether no barrier, and no store to the buffer, can run between a load and a use of its result."""
         spans = []
         while use.region is not load.region:
             spans.append((use.region.start, use.time if use.region.kind == "once" else use.region.end))
             use = use.outer
-        times = self._stores[buffer]
         return all(
-            bisect_left(times, start) >= bisect_left(times, end) for start, end in [*spans, (load.time, use.time)]
+            bisect_left(times, start) >= bisect_left(times, end)
+            for times in (self._stores[buffer], self._barriers if buffer.shape else [])
+            for start, end in [*spans, (load.time, use.time)]
         )
 
 

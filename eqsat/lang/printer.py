@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from eqsat.ir.kernel import (
     Assume,
+    Barrier,
     Block,
     Buffer,
     Declare,
@@ -15,6 +16,7 @@ from eqsat.ir.kernel import (
     If,
     Kernel,
     Load,
+    Print,
     Store,
     While,
     all_operands,
@@ -26,6 +28,7 @@ from eqsat.ir.kernel import (
     walk,
     written,
 )
+from eqsat.ir.lanes import LaneMap
 from eqsat.ir.ops import OPS
 from eqsat.ir.prune import prune
 from eqsat.ir.rename import rename_apart
@@ -34,6 +37,8 @@ from eqsat.ir.types import BOOL
 from eqsat.ir.values import ZERO, Value, apply, conjuncts, const, negation, postorder, rebuild, var
 from eqsat.lang.kernel import parse_kernel
 from eqsat.lang.layout import Layout
+from eqsat.lang.prints import print_arguments
+from eqsat.lang.tiles import with_shapes
 
 _INDENT = "    "
 _MAX_READINGS = 8
@@ -56,10 +61,12 @@ def draft(kernel: Kernel) -> str:
     """Text with the kernel's meaning. Unlike `show_kernel`, this takes a kernel that breaks the language's rules."""
     kernel = prune(rename_apart(replace(kernel, body=_plain_whiles(kernel.body))))
     kernel = _without_padding(replace(kernel, body=_filled_ifs(kernel.body)))
+    lanes = LaneMap(kernel.body)
+    kernel = replace(kernel, body=with_shapes(kernel.body, lanes))
     params = [
         f"{name_of(each)}: {_buffer_type(each) if isinstance(each, Buffer) else each.type}" for each in kernel.params
     ]
-    lines = [f"def {kernel.name}({', '.join(params)}):", *_Printer(kernel).block(kernel.body, _INDENT)]
+    lines = [f"def {kernel.name}({', '.join(params)}):", *_Printer(kernel, lanes).block(kernel.body, _INDENT)]
     return "\n".join(lines) + "\n"
 
 
@@ -136,8 +143,8 @@ def _is_set_first(variable: Buffer, block: Block, start: int = 0) -> bool:
 
 
 class _Printer:
-    def __init__(self, kernel: Kernel) -> None:
-        self.layout, self.labels = Layout(kernel), kernel.labels
+    def __init__(self, kernel: Kernel, lanes: LaneMap) -> None:
+        self.layout, self.labels, self.lanes = Layout(kernel), kernel.labels, lanes
         self.loads = {effect.result: effect for effect in walk(kernel.body) if isinstance(effect, Load)}
         self.names: dict[Buffer | Value, str] = {param: name_of(param) for param in kernel.params}
         self.taken = dict.fromkeys([*keyword.kwlist, "inf", "nan", *self.names.values()])  # innermost last
@@ -155,7 +162,9 @@ class _Printer:
         lines = []
         for position, effect in enumerate(block):
             lines += [indent + self.definition(value, self.labels.get(value)) for value in self.layout.before(effect)]
-            if isinstance(effect, If | For | While):
+            if isinstance(effect, If) and self.lanes.of(effect.condition):
+                lines += self.masked(effect, indent)
+            elif isinstance(effect, If | For | While):
                 visible = len(self.taken)
                 lines += self.compound(effect, indent)
                 while len(self.taken) > visible:  # not between arms: a name set in both would outlive the `if`
@@ -163,6 +172,13 @@ class _Printer:
             elif line := self.simple(effect, block, position):
                 lines.append(indent + line)
         return lines or [indent + "pass"]
+
+    def masked(self, effect: If, indent: str) -> Iterator[str]:
+        (store,) = effect.body
+        assert isinstance(store, Store)
+        yield from (indent + self.definition(value, self.labels.get(value)) for value in self.layout.before(store))
+        value, mask = (self.text(each).text for each in (store.value, effect.condition))
+        yield f"{indent}store({self.element(store.buffer, store.subscripts)}, {value}, {mask})"
 
     def definition(self, value: Value, wish: str | None) -> str:
         text = typed(value, self.expansion(value)).text
@@ -173,7 +189,7 @@ class _Printer:
             case Declare(buffer):
                 name = self.name(buffer, name_of(buffer))
                 if buffer.shape:
-                    return f"{name} = local({_buffer_type(buffer)})"
+                    return f"{name} = {buffer.space}({_buffer_type(buffer)})"
                 if not _is_set_first(buffer, block, position):
                     return f"{name} = {show(const(0, buffer.type))}"
             case Load(result) if result in self.layout.named:
@@ -182,6 +198,10 @@ class _Printer:
                 return self.assignment(self.element(buffer, subscripts), value, is_variable=not buffer.shape)
             case Assume(condition):
                 return f"assume({self.text(condition).text})"
+            case Barrier():
+                return "barrier()"
+            case Print(values=values):
+                return f"print({print_arguments(effect, [typed(value, self.text(value)).text for value in values])})"
         return None
 
     def assignment(self, target: str, value: Value, *, is_variable: bool) -> str:
@@ -202,7 +222,7 @@ class _Printer:
                 yield f"{indent}{'if' if isinstance(effect, If) else 'while'} {self.text(effect.condition).text}:"
         yield from self.block(effect.body, indent + _INDENT)
         match effect:
-            case If(otherwise=[If() as only]) if not self.layout.before(only):
+            case If(otherwise=[If() as only]) if not self.layout.before(only) and not self.lanes.of(only.condition):
                 first, *rest = self.compound(only, indent)
                 yield from (f"{indent}el{first.lstrip()}", *rest)
             case If(otherwise=[_, *_]):

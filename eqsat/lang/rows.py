@@ -7,12 +7,16 @@ from typing import Any
 
 import msgspec
 
+from eqsat.ir.lanes import Shape, lane_facts, lanes_in, shape_of
 from eqsat.ir.source import InputError, Place
+from eqsat.ir.text import show
 from eqsat.ir.types import BOOL, INDEX, TYPES, Type
-from eqsat.ir.values import TRUE, Value, all_of, apply, var
-from eqsat.lang.expression import ExpressionReader, suggestion
+from eqsat.ir.values import TRUE, Value, all_of, apply, rebuild, var
+from eqsat.lang.expression import suggestion
 from eqsat.lang.literals import Operand, settle
 from eqsat.lang.source import Source
+from eqsat.lang.tile_reader import TileReader
+from eqsat.lang.tiles import Tiles, bare, shaped
 
 # A type's name, or an `index` with inclusive bounds, of which either or both may be missing.
 Declaration = str | Sequence[int | None] | None
@@ -24,6 +28,11 @@ class Problem:
 
     value: Value
     facts: Value = TRUE
+    shape: Shape = ()
+
+    def show(self, answer: Value) -> str:
+        """An equal value as text, with the problem's shape even if it has lost lanes."""
+        return show(answer if shape_of(lanes_in(answer)) == self.shape else shaped(answer, self.shape))
 
 
 class Row(msgspec.Struct):
@@ -33,7 +42,7 @@ class Row(msgspec.Struct):
     id: Any = None
 
 
-class _OpenReader(ExpressionReader):
+class _OpenReader(TileReader):
     def name(self, name: str) -> Operand:
         return super().name(name) if name in self.names or name in ("inf", "nan") else var(name)
 
@@ -44,6 +53,7 @@ def parse_problem(
     """An undeclared variable is an error if `strict`, and otherwise an `index` without bounds."""
     names: dict[str, Operand] = {}
     facts: list[Value] = []
+    tiles = Tiles()
     for name, declaration in declarations.items():
         variable = var(name, _type(name, declaration))
         names[unicodedata.normalize("NFKC", name)] = variable  # as Python's parser does
@@ -52,11 +62,15 @@ def parse_problem(
 
     def read(text: str, title: str, type_: Type | None) -> Value:
         source = Source(text.strip(), title)
-        return (ExpressionReader if strict else _OpenReader)(source, names).value(source.expression(), type_)
+        return (TileReader if strict else _OpenReader)(source, names, tiles).value(source.expression(), type_)
 
     if assume:
         facts.append(read(assume, "assume", BOOL))
-    return Problem(read(expr, "expr", None), all_of(facts))
+    value = read(expr, "expr", None)
+    if not tiles.used:
+        return Problem(value, all_of(facts))
+    known, plain = (rebuild(each, {}, bare) for each in (all_of(facts), value))
+    return Problem(plain, all_of([known, lane_facts(lanes_in(plain, known))]), tiles.shape(value))
 
 
 def _type(name: str, declaration: Declaration) -> Type:

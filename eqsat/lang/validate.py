@@ -1,10 +1,11 @@
 """The rules of kernel structure that hold whether it came from text or from a graph."""
 
 import keyword
-import math
 import unicodedata
+from dataclasses import replace
 
-from eqsat.ir.kernel import Block, Buffer, Declare, For, Kernel, blocks, name_of
+from eqsat.ir.kernel import Barrier, Block, Buffer, Declare, For, Kernel, blocks, name_of
+from eqsat.ir.shared import with_shared_first
 from eqsat.ir.source import InputError, Place
 
 MAX_LOCAL_BYTES = 1 << 20
@@ -12,8 +13,9 @@ MAX_NESTING = 64
 
 
 def validate(kernel: Kernel) -> Kernel:
+    """The kernel, with its shared memory declared where each block begins."""
     _check_block(kernel.body, ())
-    return kernel
+    return replace(kernel, body=with_shared_first(kernel.body))
 
 
 def check_name(name: str, place: Place | None = None) -> str:
@@ -27,7 +29,7 @@ def check_name(name: str, place: Place | None = None) -> str:
 
 def _check_block(block: Block, around: tuple[str, ...]) -> None:
     for effect in block:
-        kind = effect.kind if isinstance(effect, For) else "other"
+        kind = effect.kind if isinstance(effect, For) else "barrier" if isinstance(effect, Barrier) else "other"
         if cause := _misplaced(kind, around) or (isinstance(effect, Declare) and _oversized(effect.buffer)):
             raise InputError(cause, effect.place)
         for inner, _ in blocks(effect):
@@ -41,6 +43,8 @@ def _misplaced(kind: str, around: tuple[str, ...]) -> str | None:
         return "a `grid` loop must be outermost: only other `grid` loops may stand around it"
     if kind == "threads" and "grid" not in around:
         return "a `threads` loop must stand inside a `grid` loop"
+    if kind == "barrier" and "grid" not in around:
+        return "a barrier must stand inside a `grid` loop: only the threads of one block can meet"
     if kind in ("grid", "threads") and around.count(kind) == 3:
         return f"at most three `{kind}` loops may nest"
     return None
@@ -49,6 +53,6 @@ def _misplaced(kind: str, around: tuple[str, ...]) -> str | None:
 def _oversized(buffer: Buffer) -> str | None:
     if any(extent.op != "const" or extent.data < 0 for extent in buffer.shape):
         return f"the extents of {name_of(buffer)} must be literals or named constants, and not negative"
-    if math.prod(extent.data for extent in buffer.shape) * buffer.type.bits > MAX_LOCAL_BYTES * 8:
+    if buffer.bytes > MAX_LOCAL_BYTES:
         return f"{name_of(buffer)} is larger than {MAX_LOCAL_BYTES:,} bytes: make it a parameter"
     return None

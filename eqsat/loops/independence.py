@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
-from eqsat.ir.kernel import Block, Buffer, For, Load, Store, blocks, declared, written
+from eqsat.ir.kernel import Block, Buffer, For, Load, Print, Store, blocks, contains, declared, written
 from eqsat.ir.values import Value, all_of, apply, substitute, var
 from eqsat.loops.nests import defined
 from eqsat.loops.site import Site, within
@@ -18,11 +18,13 @@ Access = tuple[tuple[Value, ...], Value]  # subscripts, and what holds where the
 def mark(loop: For, site: Site) -> Block:
     """Make a loop's kind `grid` if it is independent, and `range` if not.
 
-    `grid` and `threads` loops are so by the language, and are only checked where they share scratch memory.
+    `grid` and `threads` loops are so by the language, and are only checked where they share scratch memory. Prints
+    keep their order.
     """
     shared = written(loop.body) - declared(loop.body)
     doubtful = {buffer for buffer in shared if loop.kind == "range" or buffer.space != "param"}
-    independent = all(buffer.shape for buffer in doubtful) and _apart(loop, doubtful, site)
+    silent = not contains(loop.body, Print)
+    independent = silent and all(buffer.shape for buffer in doubtful) and _apart(loop, doubtful, site)
     return (replace(within(loop, site, mark), kind="grid" if independent else "range"),)
 
 

@@ -4,7 +4,7 @@ Each lane does what it did, in the same order, on its own copy of each variable.
 changes, which independence allows. So a reduction keeps its order, and floats stay the same bit for bit.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from eqsat.ir.kernel import (
@@ -17,6 +17,7 @@ from eqsat.ir.kernel import (
     If,
     Load,
     Store,
+    declared,
     map_blocks,
     operands,
     walk,
@@ -31,28 +32,59 @@ def jammed(body: Block, lane: Value, count: Value, most: int, enter: Callable[[F
 
     Lanes pass together through the loops that `enter` accepts.
     """
-    own = {each.buffer for each in walk(body) if isinstance(each, Declare)}
-    copies = {buffer: Buffer(buffer.name, buffer.type, (const(most), *buffer.shape), "local") for buffer in own}
-    jam = _Jam(lane, count, most, enter)
-    body = tuple(jam.with_copies(effect, copies) for effect in body)
+    jam = _Jam(For("range", lane, ZERO, count, 1, ()), most, enter)
+    body = jam.with_copies(body, declared(body))
     jam.stored = written(body)
     return jam.block(body)
 
 
-class _Jam:
-    def __init__(self, lane: Value, count: Value, most: int, enter: Callable[[For], bool]) -> None:
-        self.lane, self.count, self.most, self.enter = lane, count, most, enter
-        self.varying = {lane}  # the variables that differ from lane to lane
-        self.stored: set[Buffer] = set()
+class Jam:
+    """Turns runs of a body into loops like `lanes`, which has at most `most` iterations."""
+
+    def __init__(self, lanes: For, most: int) -> None:
+        self.lanes, self.most = lanes, most
+        self.copies: set[Buffer] = set()
         self.reloads: dict[Value, Load] = {}  # how a later run over the lanes gets what an earlier one loaded
 
-    def with_copies(self, effect: Effect, copies: dict[Buffer, Buffer]) -> Effect:
+    def with_copies(self, block: Block, buffers: Collection[Buffer]) -> Block:
+        """Each lane gets its own part of each of the buffers."""
+        return tuple(self._with_copies(effect, buffers) for effect in block)
+
+    def _with_copies(self, effect: Effect, buffers: Collection[Buffer]) -> Effect:
+        if not (isinstance(effect, Declare | Load | Store) and effect.buffer in buffers):
+            return map_blocks(effect, lambda block: self.with_copies(block, buffers))
+        copy = replace(effect.buffer, shape=(const(self.most), *effect.buffer.shape), space="local")
+        self.copies.add(copy)
         if isinstance(effect, Declare):
-            return replace(effect, buffer=copies[effect.buffer])
-        if isinstance(effect, Load | Store) and effect.buffer in copies:
-            place = apply("add", apply("mul", self.lane, effect.buffer.size), offset(effect))
-            return replace(effect, buffer=copies[effect.buffer], subscripts=(place,))
-        return map_blocks(effect, lambda block: tuple(self.with_copies(each, copies) for each in block))
+            return replace(effect, buffer=copy)
+        place = apply("add", apply("mul", self.lanes.variable, effect.buffer.size), offset(effect))
+        return replace(effect, buffer=copy, subscripts=(place,))
+
+    def reloading(self, block: Block) -> Block:
+        needed = _variables(block) - defined(block)
+        return tuple(load for result, load in self.reloads.items() if result in needed)
+
+    def over_lanes(self, run: list[Effect], later: Block) -> Block:
+        """One loop over the lanes. What it loads and `later` uses is kept in an array."""
+        if all(isinstance(effect, Assume) for effect in run):
+            return ()
+        body, arrays, wanted, lane = list(self.reloading(tuple(run))), [], _variables(later), self.lanes.variable
+        for effect in run:
+            body.append(effect)
+            if isinstance(effect, Load) and effect.result in wanted:
+                array = Buffer(f"{effect.result.data}.{lane.data}", effect.result.type, (const(self.most),), "local")
+                arrays.append(Declare(array))
+                body.append(Store(array, (lane,), effect.result))
+                self.reloads[effect.result] = Load(effect.result, array, (lane,))
+        return (*arrays, replace(self.lanes, body=tuple(body), place=self.lanes.place or run[0].place))
+
+
+class _Jam(Jam):
+    def __init__(self, lanes: For, most: int, enter: Callable[[For], bool]) -> None:
+        super().__init__(lanes, most)
+        self.enter = enter
+        self.varying = {lanes.variable}  # the variables that differ from lane to lane
+        self.stored: set[Buffer] = set()
 
     def block(self, block: Block) -> Block:
         result: list[Effect] = []
@@ -74,22 +106,6 @@ class _Jam:
         result += self.over_lanes(run, ())
         self.reloads = reloads
         return tuple(result)
-
-    def over_lanes(self, run: list[Effect], later: Block) -> Block:
-        """One loop over the lanes. What it loads and `later` uses is kept in an array."""
-        if all(isinstance(effect, Assume) for effect in run):
-            return ()
-        needed, wanted = _variables(tuple(run)) - defined(tuple(run)), _variables(later)
-        body: list[Effect] = [load for result, load in self.reloads.items() if result in needed]
-        arrays = []
-        for effect in run:
-            body.append(effect)
-            if isinstance(effect, Load) and effect.result in wanted:
-                array = Buffer(f"{effect.result.data}.kept", effect.result.type, (const(self.most),), "local")
-                arrays.append(Declare(array))
-                body.append(Store(array, (self.lane,), effect.result))
-                self.reloads[effect.result] = Load(effect.result, array, (self.lane,))
-        return (*arrays, For("range", self.lane, ZERO, self.count, 1, tuple(body), place=run[0].place))
 
 
 def _branches_around_work(effect: Effect) -> bool:

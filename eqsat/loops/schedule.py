@@ -4,9 +4,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 
-from eqsat.ir.kernel import Kernel, written
+from eqsat.codegen.team import launchable
+from eqsat.ir.kernel import Barrier, Kernel, contains, written
 from eqsat.ir.oracle import Oracle
 from eqsat.ir.types import FloatMode
+from eqsat.loops.barriers import converged
 from eqsat.loops.block import block, pack
 from eqsat.loops.cut import cut
 from eqsat.loops.independence import mark
@@ -16,6 +18,7 @@ from eqsat.loops.order import reorder
 from eqsat.loops.ranges import renumber, settle_kinds
 from eqsat.loops.reassociate import reassociate
 from eqsat.loops.remember import remember
+from eqsat.loops.sequential import on_one_core, sequential
 from eqsat.loops.site import Pass, run_pass
 from eqsat.loops.speculate import speculate
 from eqsat.loops.split import split
@@ -23,6 +26,9 @@ from eqsat.loops.spread import obstacle, spread
 from eqsat.loops.tighten import tighten
 from eqsat.loops.tile import tile
 from eqsat.loops.unswitch import unswitch
+from eqsat.tiles.distribute import distribute
+from eqsat.tiles.lower import lower_tiles
+from eqsat.tiles.whole import whole
 
 PASSES: dict[str, Pass] = {
     "merge": merge,
@@ -39,6 +45,8 @@ PASSES: dict[str, Pass] = {
     "tile": tile,
     "unswitch": unswitch,
     "spread": spread,
+    "distribute": distribute,
+    "whole": whole,
 }
 _MOST_SPLITS = 8
 _MOST_CUTS = 3
@@ -54,7 +62,23 @@ class Shaper:
     without: Collection[str]
     notes: list[str] = field(default_factory=list)
 
-    def for_cpu(self, kernel: Kernel, mode: FloatMode) -> Kernel:
+    def shaped(self, kernel: Kernel, target: str, mode: FloatMode, levels: Collection[str]) -> Kernel:
+        """The kernel as the target can run it, and fast. `levels` are to be sequential."""
+        if target != "portable" or (levels and contains(kernel.body, Barrier)):
+            kernel = lower_tiles(kernel, self.oracle())
+        kernel = sequential(converged(kernel, self.oracle()), levels, self.oracle())
+        if target == "c":
+            kernel = on_one_core(kernel, self.oracle())
+            return (
+                kernel if "loops" in self.without else settle_kinds(self._for_cpu(kernel, mode), "grid" not in levels)
+            )
+        if target == "cuda":
+            return launchable(
+                kernel if "loops" in self.without else self._for_gpu(kernel, levels), self.oracle(), self.notes
+            )
+        return kernel
+
+    def _for_cpu(self, kernel: Kernel, mode: FloatMode) -> Kernel:
         kernel = self._run(self._run(self._marked(kernel), "merge"), "tighten", reductions=False)
         kernel = self.tidy(self._run(self._marked(kernel), "renumber"))
         kernel = self._repeated(kernel, "split", _MOST_SPLITS)
@@ -63,11 +87,14 @@ class Shaper:
         kernel = self._repeated(self._run(kernel, "tighten"), "renumber", 1)
         for name in ("block", "pack", *["reassociate"] * (mode == "fast"), "tile", "unswitch"):
             kernel = self._run(kernel, name) if size(kernel.body) <= _MOST_SIZE else kernel
-        return settle_kinds(kernel, parallel=True)
+        return kernel
 
-    def for_gpu(self, kernel: Kernel) -> Kernel:
-        if any(map(is_independent, loops_in(kernel.body))) or "spread" in self.without:
-            return kernel
+    def _for_gpu(self, kernel: Kernel, levels: Collection[str]) -> Kernel:
+        is_placed = levels or any(map(is_independent, loops_in(kernel.body))) or "spread" in self.without
+        kernel = kernel if is_placed else self._spread(kernel)
+        return self._run(kernel if "threads" in levels else self._run(kernel, "distribute"), "whole")
+
+    def _spread(self, kernel: Kernel) -> Kernel:
         marked = self._marked(kernel)
         if reason := obstacle(marked):
             self.notes.append(f"the kernel runs in one thread: {reason}")

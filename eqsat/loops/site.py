@@ -35,6 +35,10 @@ class Site:
     depth: int = 0  # of loops
     numbers: Iterator[int] = field(default_factory=count)
 
+    @staticmethod
+    def of(kernel: Kernel, blank: Oracle, notes: list[str] | None = None) -> Site:
+        return Site(blank.given(kernel.facts), blank, {}, dict(kernel.labels), [] if notes is None else notes)
+
     def given(self, condition: Value) -> Site:
         return replace(self, oracle=self.oracle.given(condition))
 
@@ -98,9 +102,9 @@ class Site:
 Pass = Callable[[For, Site], Block | None]
 
 
-def run_pass(kernel: Kernel, change: Pass, blank: Oracle, notes: list[str]) -> Kernel:
+def run_pass(kernel: Kernel, change: Pass, blank: Oracle, notes: list[str] | None = None) -> Kernel:
     """The kernel itself, if the pass changes nothing."""
-    site = Site(blank.given(kernel.facts), blank, {}, dict(kernel.labels), notes)
+    site = Site.of(kernel, blank, notes)
     body = rewrite(kernel.body, site, change)
     return kernel if body == kernel.body else rename_apart(replace(kernel, body=body, labels=site.labels))
 

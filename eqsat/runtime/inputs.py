@@ -3,17 +3,18 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from eqsat.codegen.launch import requirements
+from eqsat.codegen.launch import required
 from eqsat.ir.evaluate import Array, dtype, nearest
 from eqsat.ir.interpret import KernelError, interpret
 from eqsat.ir.kernel import Assume, For, Kernel, Load, Store, While, operands, walk, written
 from eqsat.ir.source import InputError
 from eqsat.ir.types import BOOL, INDEX, Type
-from eqsat.ir.values import Value, all_of, apply, const
+from eqsat.ir.values import Value, apply, const
 from eqsat.lang.expression import suggestion
 from eqsat.runtime.arguments import Number, check_assumptions, number, shape
 from eqsat.runtime.dataflow import Node, influences
@@ -38,9 +39,12 @@ def make_inputs(kernel: Kernel, given: Mapping[str, Number] | None = None, seed:
 
 
 def make_sample(kernel: Kernel, given: Mapping[str, Number] | None = None, seed: int = 0) -> Sample:
-    """Outputs are filled too, so that a missing or a stray store shows."""
+    """Outputs are filled too, so that a missing or a stray store shows.
+
+    Raises `KernelError` if the kernel has an error that other data would not avoid.
+    """
     rng, fixed, steering = np.random.default_rng(seed), check_scalars(kernel, given or {}), _steering(kernel)
-    is_open = len(fixed) < len(kernel.scalars)
+    is_open, is_steered = len(fixed) < len(kernel.scalars), not steering.isdisjoint(kernel.buffers)
     problem, runs = None, 0
     for draw in range(_DRAWS if is_open else 1):
         scalars = _draw_scalars(kernel, fixed, steering, rng, _OFFSETS[: max(3, len(_OFFSETS) - draw // 4)])
@@ -50,19 +54,22 @@ def make_sample(kernel: Kernel, given: Mapping[str, Number] | None = None, seed:
         except InputError as error:
             problem = problem if runs else error
             continue
-        for limit in _limits(shapes) if steering & set(kernel.buffers) else [1]:
+        for limit, distinct in product(_limits(shapes), (False, True)) if is_steered else [(1, False)]:
             inputs: dict[str, Any] = dict(scalars)
             for buffer in kernel.buffers:
-                inputs[buffer.name] = _fill(
-                    buffer.type, shapes[buffer.name], limit if buffer in steering else None, rng
-                )
+                fill = _distinct if distinct and buffer in steering and buffer.type.is_integer else _fill
+                inputs[buffer.name] = fill(buffer.type, shapes[buffer.name], limit if buffer in steering else None, rng)
             try:
                 return Sample(inputs, run_interpreter(kernel, inputs))
             except KernelError as error:
-                problem, runs = error, runs + 1
-        if runs >= _RUNS:
+                where = ", ".join([f"seed {seed}", *(f"{name}={value}" for name, value in scalars.items())])
+                problem, runs = KernelError(f"{error.cause} ({where})", error.place), runs + 1
+        # Few authors say that their buffers are not empty.
+        if runs >= _RUNS or (not is_steered and all(map(math.prod, shapes.values()))):
             break
     assert problem
+    if runs:
+        raise problem
     advice = "; no other inputs that were tried do better, so give the scalars' values" if is_open else ""
     raise InputError(problem.cause + advice, problem.place)
 
@@ -103,7 +110,7 @@ def _draw_scalars(
 ) -> dict[str, Number]:
     """One at a time, each from what the assumptions leave once those before it are chosen."""
     scalars = dict(fixed)
-    oracle = RangeOracle().given(all_of([kernel.facts, *(each.condition for each in requirements(kernel))]))
+    oracle = RangeOracle().given(required(kernel))
     for scalar in sorted(kernel.scalars, key=lambda scalar: scalar.data not in fixed):
         type_ = scalar.type
         if type_.is_float:
@@ -137,6 +144,12 @@ def _limits(shapes: Mapping[str, tuple[int, ...]]) -> list[int]:
     """Ever smaller bounds for the data that steers the kernel."""
     extents = {extent for each in shapes.values() for extent in each if extent}
     return sorted({*extents, *(extent // 2 for extent in extents), 2, 1} - {0}, reverse=True)
+
+
+def _distinct(type_: Type, extents: tuple[int, ...], limit: int | None, rng: np.random.Generator) -> Array:
+    """Integers below the limit, with no two the same if there is room, as a scatter without a race needs."""
+    count, limit = math.prod(extents), min(limit or type_.max, type_.max)
+    return np.asarray(rng.choice(limit, count, replace=count > limit).astype(dtype(type_)).reshape(extents))
 
 
 def _fill(type_: Type, extents: tuple[int, ...], limit: int | None, rng: np.random.Generator) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from eqsat.codegen.launch import requirements
 from eqsat.codegen.machine import is_half, stored
 from eqsat.ir.evaluate import dtype, nearest
-from eqsat.ir.kernel import Buffer, Kernel, written
+from eqsat.ir.kernel import Buffer, Kernel, Print, contains, written
 from eqsat.ir.source import InputError
 from eqsat.ir.values import Value, variables
 from eqsat.runtime.arguments import check_arguments, number, sizes
@@ -30,9 +30,9 @@ class CompiledKernel:
 
     def __init__(self, kernel: Kernel, c_source: str, *, parallel: bool = True) -> None:
         self.kernel, self.c_source = kernel, c_source
-        self._function = load_library(c_source, parallel=parallel)[kernel.name]
-        self._function.restype = None
-        self._function.argtypes = [_c_type(param) for param in kernel.params]
+        function = load_library(c_source, parallel=parallel)[kernel.name]
+        function.restype, function.argtypes = None, [_c_type(param) for param in kernel.params]
+        self._function = _flushing(function) if contains(kernel.body, Print) else function
         self._names = [param.name if isinstance(param, Buffer) else param.data for param in kernel.params]
         self._layouts: dict[tuple[Any, ...], list[str]] = {}
         self._checked: dict[tuple[Any, ...], list[Any]] = {}  # for each signature, the arguments that it fixes
@@ -93,6 +93,18 @@ class CompiledKernel:
         values = [_converter(each)(scalars[each.data]) if isinstance(each, Value) else 0 for each in self.kernel.params]
         self._checked[signature] = values
         return values
+
+
+def _flushing(function: Callable[..., None]) -> Callable[..., None]:
+    """Python and C each hold back some output, and both must come out in order."""
+    flush = ctypes.CDLL(None).fflush
+
+    def call(*values: Any) -> None:
+        print(end="", flush=True)
+        function(*values)
+        flush(None)
+
+    return call
 
 
 def _c_type(param: Buffer | Value) -> Any:

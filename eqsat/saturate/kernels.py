@@ -18,15 +18,17 @@ from eqsat.ir.kernel import (
     Load,
     Store,
     While,
+    all_operands,
     blocks,
     map_blocks,
     map_operands,
     operands,
     walk,
 )
+from eqsat.ir.lanes import LaneMap, axis_of, has_tiles, lane_facts, lanes_in
 from eqsat.ir.prune import prune
 from eqsat.ir.source import InputError, Place
-from eqsat.ir.values import FALSE, TRUE, ZERO, Value, apply, negation, postorder, rebuild, row_major
+from eqsat.ir.values import FALSE, TRUE, ZERO, Value, all_of, apply, negation, postorder, rebuild, row_major
 from eqsat.rules.ranges import Empty
 from eqsat.saturate.prices import Prices
 from eqsat.saturate.scope import Change, Scope, lowered
@@ -43,7 +45,9 @@ def simplify_kernel(kernel: Kernel, settings: Settings, changes: list[Change]) -
     _weigh(kernel.body, 1, scope.weights)
     simplifier = _Simplifier(kernel, any(rule.name == "row_major" for rule in settings.rules.rules))
     try:
-        body = simplifier.block(kernel.body, scope.given(kernel.facts))
+        body = simplifier.block(
+            kernel.body, scope.given(all_of([kernel.facts, lane_facts(lanes_in(*all_operands(kernel.body)))]))
+        )
     except Empty:
         raise simplifier.contradiction() from None
     result = prune(replace(kernel, body=body, labels=_labels(kernel, scope)))
@@ -118,6 +122,7 @@ class _Simplifier:
 
     def __init__(self, kernel: Kernel, flatten: bool) -> None:
         self.flatten = flatten
+        self.lanes = LaneMap(kernel.body) if has_tiles(kernel.body) else None
         self.branches = 0  # around the current block
         self.assumption: Place | None = None
         self.defined = {scalar: 1 << bit for bit, scalar in enumerate(kernel.scalars)}  # a bit for each variable
@@ -221,9 +226,12 @@ class _Simplifier:
         self.in_scope |= self.defined.setdefault(variable, 1 << len(self.defined))
 
     def usable(self, old: Value, simpler: dict[Value, Value]) -> Value:
-        """Values are simplified together, so one might have come to use a load that comes after it."""
+        """Values are simplified together, so one might have come to use a load that comes after it, or other lanes."""
         new = simpler[old]
+        if self.lanes and not set(self.lanes.of(new)) <= set(self.lanes.of(old)):
+            return rebuild(old, {}, lowered)
         for value in postorder([new], self.needs):
-            own = self.defined.setdefault(value, 1 << len(self.defined)) if value.op == "var" else 0
+            is_scoped = value.op == "var" and not axis_of(value)
+            own = self.defined.setdefault(value, 1 << len(self.defined)) if is_scoped else 0
             self.needs[value] = reduce(int.__or__, [self.needs[arg] for arg in value.args], own)
         return rebuild(old, {}, lowered) if self.needs[new] & ~self.in_scope else new

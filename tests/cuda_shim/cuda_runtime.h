@@ -1,16 +1,19 @@
 // Just enough of CUDA to run emitted kernels on a CPU. Threads run one after another, last first, so that code which
-// depends on their order gives a wrong result. `emitted.py` rewrites each `<<<...>>>` to a call of `launch`.
+// depends on their order gives a wrong result.
+// With BARRIERS defined each has a stack of its own, and runs until it must wait. `emitted.py` rewrites each `<<<...>>>` to a call of `launch`.
 #pragma once
 #include <math.h>
 #include <stdint.h>
 
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __shared__ static
 #define __global__
 #define __host__
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(threads)
 
-enum cudaError_t { cudaSuccess = 0, cudaErrorInvalidValue = 1, cudaErrorInvalidConfiguration = 9 };
+enum cudaError_t { cudaSuccess = 0, cudaErrorInvalidValue = 1, cudaErrorInvalidConfiguration = 9, cudaErrorLaunchFailure = 719 };
 typedef struct CUstream_st *cudaStream_t;
 
 struct dim3 {
@@ -29,6 +32,43 @@ static inline cudaError_t cudaGetLastError() {
     return error;
 }
 
+#ifdef BARRIERS
+#include <functional>
+#include <ucontext.h>
+
+static struct { ucontext_t context; char stack[1 << 16]; } fibers[1024], *fiber;
+static ucontext_t scheduler;
+static std::function<void()> work;
+static int waiting_at;
+
+#define __syncthreads() (waiting_at = __LINE__, swapcontext(&fiber->context, &scheduler))
+
+static void __attribute__((noinline)) start_fiber() {
+    getcontext(&fiber->context);
+    fiber->context.uc_stack = {fiber->stack, 0, sizeof fiber->stack};
+    fiber->context.uc_link = &scheduler;
+    makecontext(&fiber->context, +[] { work(), waiting_at = 0; }, 0);
+}
+
+// Threads that stop at different barriers, or that end while others wait, fail the launch.
+static void run_block(dim3 block, std::function<void()> thread) {
+    work = thread;
+    for (fiber = fibers; fiber < fibers + block.size(); fiber++) start_fiber();
+    for (int first = -1; first && !last_error;)
+        for (uint64_t t = block.size(); t--;) {
+            threadIdx = block.at(t);
+            swapcontext(&scheduler, &(fiber = fibers + t)->context);
+            first = t + 1 == block.size() ? waiting_at : first;
+            if (waiting_at != first) last_error = cudaErrorLaunchFailure;
+        }
+}
+#else
+template <class Thread>
+static void run_block(dim3 block, Thread thread) {
+    for (uint64_t t = block.size(); t--;) threadIdx = block.at(t), thread();
+}
+#endif
+
 template <class Kernel>
 static auto launch(Kernel kernel, dim3 grid, dim3 block, int, cudaStream_t) {
     return [=](auto... args) {
@@ -37,12 +77,10 @@ static auto launch(Kernel kernel, dim3 grid, dim3 block, int, cudaStream_t) {
             last_error = cudaErrorInvalidConfiguration;
             return;
         }
-        for (uint64_t b = grid.size(); b--;)
-            for (uint64_t t = block.size(); t--;) {
-                blockIdx = grid.at(b);
-                threadIdx = block.at(t);
-                kernel(args...);
-            }
+        for (uint64_t b = grid.size(); b--;) {
+            blockIdx = grid.at(b);
+            run_block(block, [&] { kernel(args...); });
+        }
     };
 }
 

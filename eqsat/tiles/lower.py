@@ -1,0 +1,189 @@
+"""Turns tiles into loops over their lanes.
+
+Neighbouring effects share one nest where no lane could tell. What a later nest needs of an earlier one's loads is kept
+in an array.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from eqsat.ir.kernel import (
+    Assume,
+    Block,
+    Buffer,
+    Declare,
+    Effect,
+    For,
+    Kernel,
+    Load,
+    Store,
+    all_operands,
+    map_blocks,
+    map_values,
+    name_of,
+    written,
+)
+from eqsat.ir.lanes import LaneMap, Lanes, axis_of, extents, has_tiles, lane_facts
+from eqsat.ir.oracle import Oracle
+from eqsat.ir.prune import prune
+from eqsat.ir.rename import rename_apart
+from eqsat.ir.values import ZERO, Value, all_of, apply, const, postorder, rebuild, substitute, var, variables
+from eqsat.loops.nests import accesses, defined, nested, perfect_nest
+
+_MOST_FUSED = 256  # effects in one nest
+
+
+def lower_tiles(kernel: Kernel, oracle: Oracle) -> Kernel:
+    """`oracle` knows nothing yet."""
+    if not has_tiles(kernel.body):
+        return kernel
+    kernel = prune(rename_apart(kernel))
+    lowering = _Lowering(kernel, oracle)
+    return rename_apart(replace(kernel, body=lowering.block(kernel.body), labels=lowering.labels))
+
+
+class _Lowering:
+    def __init__(self, kernel: Kernel, oracle: Oracle) -> None:
+        self.lanes, self.oracle, self.labels = LaneMap(kernel.body), oracle, dict(kernel.labels)
+        self.distinct: dict[tuple[tuple[Value, ...], Lanes], bool] = {}
+        self.kept = 0
+
+    def block(self, block: Block) -> Block:
+        result = list(self.fused(block))
+        for position in reversed(range(len(result) - 1)):
+            if _is_nest(nest := result[position]):
+                assert isinstance(nest, For)
+                result[position:] = self.keeping(nest, tuple(result[position + 1 :]))
+        return tuple(result)
+
+    # Which effects share a nest
+
+    def fused(self, block: Block) -> Iterator[Effect]:
+        run: Block = ()  # ends with a store
+        loads: Block = ()  # since then
+        for effect in block:
+            lanes = self.lanes.of_effect(effect)
+            if lanes and isinstance(effect, Load | Assume):
+                loads += (effect,)
+            elif lanes:
+                fitting = [set(self.lanes.of_effect(load)) <= set(lanes) for load in loads]
+                if (
+                    all(fitting)
+                    and run
+                    and self.lanes.of_effect(run[-1]) == lanes
+                    and self.can_fuse((*run, *loads, effect))
+                ):
+                    run += (*loads, effect)
+                else:
+                    alone = max((count for count, fits in enumerate(fitting, 1) if not fits), default=0)
+                    alone = alone if self.can_fuse((*loads[alone:], effect)) else len(loads)
+                    yield from self.nests(run, loads[:alone])
+                    run = (*loads[alone:], effect)
+                loads = ()
+            elif _goes_ahead(effect, run):
+                yield effect
+            else:
+                yield from self.nests(run, loads)
+                yield map_blocks(effect, self.block)
+                run = loads = ()
+        yield from self.nests(run, loads)
+
+    def nests(self, run: Block, loads: Block) -> Iterator[Effect]:
+        for body in [run] * bool(run) + [tuple(group) for _, group in groupby(loads, self.lanes.of_effect)]:
+            lanes, place = self.lanes.of_effect(body[-1]), body[-1].place
+            loops = [For("range", lane, ZERO, const(n), 1, (), place=place) for lane, n in zip(lanes, extents(lanes))]
+            yield from nested(loops, body)
+
+    def can_fuse(self, effects: Block) -> bool:
+        """Whether each element that is written is touched by one effect only, or by one lane only."""
+        lanes, places = self.lanes.of_effect(effects[-1]), defaultdict(list)
+        for access in accesses(effects):
+            places[access.buffer].append(access.subscripts)
+        return len(effects) <= _MOST_FUSED and all(
+            len(each) == 1 or (len(set(each)) == 1 and self.are_distinct(each[0], lanes))
+            for each in map(places.__getitem__, written(effects))
+        )
+
+    def are_distinct(self, subscripts: tuple[Value, ...], lanes: Lanes) -> bool:
+        """Whether no two lanes have the same subscripts. Two that differ do so first along some axis."""
+
+        def differ(axis: int) -> bool:
+            other = {lane: var(f"{lane.data}.other") for lane in lanes[axis:]}
+            facts = lane_facts(lanes)
+            oracle = self.oracle.given(
+                all_of([facts, substitute(facts, other), apply("lt", lanes[axis], other[lanes[axis]])])
+            )
+            return any(oracle.holds(apply("ne", each, substitute(each, other))) for each in subscripts)
+
+        if (subscripts, lanes) not in self.distinct:
+            gathered = any(self.lanes.of(leaf) and not axis_of(leaf) for leaf in variables(*subscripts))
+            self.distinct[subscripts, lanes] = not gathered and all(map(differ, range(len(lanes))))
+        return self.distinct[subscripts, lanes]
+
+    # What outlives a nest
+
+    def keeping(self, nest: For, later: Block) -> Block:
+        loops = perfect_nest(nest)
+        body, arrays, reloads = list(loops[-1].body), [], {}
+        for value in self.outliving(loops, later):
+            self.kept += 1
+            lanes, name = self.lanes.of(value), self.labels.get(value) or (name_of(value) if not value.args else "tile")
+            array = Buffer(f"{name}.kept{self.kept}", value.type, tuple(map(const, extents(lanes))), "local")
+            reloads[value] = Load(var(f"{array.name}.lane", value.type), array, lanes)
+            self.lanes.add(reloads[value])
+            arrays.append(Declare(array))
+            body.append(Store(array, lanes, value, place=nest.place))
+        if reloads:
+            done = {value: load.result for value, load in reloads.items()}
+            later = _reloading(map_values(later, lambda value: rebuild(value, done)), list(reloads.values()))
+            self.labels |= {new: self.labels[old] for old, new in done.items() if old in self.labels and new.args}
+        return (*arrays, *nested(loops, tuple(body)), *later)
+
+    def outliving(self, loops: list[For], later: Block) -> list[Value]:
+        """The nest's loads that `later` uses, or rather the floats that it makes of them, if the nest can too."""
+        own, lanes = defined(loops[-1].body), {loop.variable for loop in loops}
+        roots, unknown = all_operands(later), defined(later) - lanes
+        depends, early = set(own), set[Value]()
+        for value in postorder(roots):
+            depends.update([value] * any(arg in depends for arg in value.args))
+            if value not in unknown and early.issuperset(value.args) and lanes.issuperset(self.lanes.of(value)):
+                early.add(value)
+        kept = own | {value for value in depends & early if value.type.is_float}
+        return [value for value in postorder(roots, enter=lambda value: value not in kept) if value in kept]
+
+
+def is_lane_loop(loop: For) -> bool:
+    """Whether a loop is like those that tiles become. Its name only steers choices, so a user's loop may have it."""
+    return (name_of(loop.variable), loop.kind, loop.start, loop.stop.op, loop.step) == (
+        "lane",
+        "range",
+        ZERO,
+        "const",
+        1,
+    )
+
+
+def _is_nest(effect: Effect) -> bool:
+    return isinstance(effect, For) and axis_of(effect.variable) is not None
+
+
+def _goes_ahead(effect: Effect, run: Block) -> bool:
+    """Whether a scalar effect may run before the tile effects that wait for a nest. None of them touches a variable."""
+    if isinstance(effect, Load):
+        return effect.buffer not in written(run)
+    return isinstance(effect, Declare | Assume) or (isinstance(effect, Store) and not effect.buffer.shape)
+
+
+def _reloading(block: Block, loads: list[Load]) -> Block:
+    """Each nest begins with those of the loads that it uses."""
+    result: list[Effect] = []
+    for effect in block:
+        if isinstance(effect, For) and _is_nest(effect):
+            loops = perfect_nest(effect)
+            used = set(variables(*all_operands(loops[-1].body)))
+            result += nested(loops, (*(load for load in loads if load.result in used), *loops[-1].body))
+        else:
+            result.append(map_blocks(effect, lambda inner: _reloading(inner, loads)))
+    return tuple(result)
