@@ -7,15 +7,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from eqsat.ir.source import InputError
 from eqsat.ir.text import show
 from eqsat.lang.rows import Problem, locate, parse_row, row_id
+from eqsat.lang.source import read_text
 from eqsat.options import Options
 from eqsat.pipeline import solve
-from eqsat.saturate.settings import Settings
+from eqsat.saturate.settings import Budget, Settings
+from eqsat.saturate.trace import Trace
 from eqsat.workers import cores, in_order
+
+if TYPE_CHECKING:
+    from eqsat.explain import Profile
 
 _ROWS_FOR_A_PROCESS = 8  # fewer take less time than starting one
 _settings = cache(Options.settings)
@@ -29,6 +35,8 @@ class Answer:
     before: int = 0  # the cost
     after: int = 0
     counterexample: str | None = None
+    spent: tuple[Budget, ...] = ()  # the budgets that cut saturation short
+    profile: Profile | None = None
 
     def line(self, row: Any) -> str:
         fields = {"expr": self.expr, "error": self.error and self.error.partition("\n")[0], "check": self.check}
@@ -43,6 +51,8 @@ class Tally:
     before: int = 0
     after: int = 0
     checks: Counter[str] = field(default_factory=Counter)
+    spent: Counter[Budget] = field(default_factory=Counter)
+    profiles: list[Profile] = field(default_factory=list)
 
     def add(self, each: Answer) -> Answer:
         self.rows += 1
@@ -50,12 +60,21 @@ class Tally:
         self.before += each.before
         self.after += each.after
         self.checks.update([each.check] if each.check else [])
+        self.spent.update(each.spent)
+        self.profiles += [each.profile] if each.profile else []
         return each
 
 
-def answer(problem: Problem, settings: Settings, check: bool) -> Answer:
+def answer(problem: Problem, settings: Settings, check: bool, profiled: bool = False) -> Answer:
+    trace = Trace() if profiled else settings.trace
+    settings = replace(settings, spent=Counter(), trace=trace)
     value = solve(problem, settings)
-    result = Answer(show(value), before=settings.costs.total([problem.value]), after=settings.costs.total([value]))
+    before, after = settings.costs.total([problem.value]), settings.costs.total([value])
+    result = Answer(show(value), before=before, after=after, spent=tuple(settings.spent.elements()))
+    if profiled and trace is not None:
+        from eqsat.explain import Recording, profile
+
+        result = replace(result, profile=profile(Recording(problem, value, settings, trace)))
     if not check:
         return result
     from eqsat.rules.prover.check import check_equal
@@ -65,18 +84,26 @@ def answer(problem: Problem, settings: Settings, check: bool) -> Answer:
     return replace(result, check=verdict.status, counterexample=point)
 
 
+def numbered_lines(path: str) -> tuple[str, list[tuple[int, str]]]:
+    """What to call an expression file in errors, and its lines that are not blank."""
+    lines = enumerate(read_text(Path(path)).split("\n"), 1)
+    return "<stdin>" if path == "-" else path, [(number, line) for number, line in lines if line.strip()]
+
+
 def answer_rows(
-    lines: Sequence[tuple[int, str]], file: str, options: Options, check: bool, jobs: int | None
+    lines: Sequence[tuple[int, str]], file: str, options: Options, check: bool, jobs: int | None, profiled: bool = False
 ) -> Iterator[tuple[Any, Answer]]:
     """Each numbered line's id and answer, in order. No answer depends on another row, or on `jobs`."""
     _settings.cache_clear()  # a file of rules may have changed
     jobs = min(jobs or cores(), len(lines) // _ROWS_FOR_A_PROCESS)
-    return in_order(partial(_answer_row, file, options, check), lines, jobs, chunk=4)
+    return in_order(partial(_answer_row, file, options, check, profiled), lines, jobs, chunk=4)
 
 
-def _answer_row(file: str, options: Options, check: bool, numbered: tuple[int, str]) -> tuple[Any, Answer]:
+def _answer_row(
+    file: str, options: Options, check: bool, profiled: bool, numbered: tuple[int, str]
+) -> tuple[Any, Answer]:
     number, line = numbered
     try:
-        return row_id(line), answer(parse_row(line), _settings(options), check)
+        return row_id(line), answer(parse_row(line), _settings(options), check, profiled)
     except InputError as error:
         return row_id(line), Answer(error=str(locate(error, file, number, line)))

@@ -13,6 +13,7 @@ from eqsat.ir.types import FLOAT_MODES, FloatMode
 from eqsat.rules.catalog import load_rules, select_rules
 from eqsat.saturate.export import EGraphs
 from eqsat.saturate.settings import EFFORTS, Effort, EffortName, Settings
+from eqsat.saturate.trace import Trace
 
 Target = Literal["portable", "c", "cuda"]
 Level = Literal["grid", "threads"]
@@ -31,6 +32,7 @@ class Keywords(TypedDict, total=False):
     without: Iterable[str]
     trust: Iterable[str]
     egraphs: EGraphs | None
+    trace: Trace | None
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Options:
     without: Iterable[str] = ()  # rules, rule sets and loop passes to leave out
     trust: Iterable[str] = ()  # added rules that may run though the prover cannot decide them
     egraphs: EGraphs | None = None  # collects the saturated e-graphs
+    trace: Trace | None = None  # records what saturation does, for `eqsat.explain`
 
     @property
     def left_out(self) -> tuple[str, ...]:
@@ -72,7 +75,7 @@ class Options:
 
             admit(added, trust := set(map(str, _several(self.trust))))
             selection = replace(selection, trusted=frozenset(rule for rule in added if rule.name in trust))
-        return Settings(selection, self.float, costs, effort, self.egraphs)
+        return Settings(selection, self.float, costs, effort, self.egraphs, self.trace)
 
 
 def _check(name: str, given: Name, known: Collection[str]) -> Name:

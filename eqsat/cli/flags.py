@@ -2,6 +2,7 @@
 
 from ast import literal_eval
 from collections.abc import Iterable
+from os.path import exists
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -10,6 +11,7 @@ from typer import Argument, Option
 from eqsat.ir.source import InputError
 
 if TYPE_CHECKING:
+    from eqsat.lang.rows import Declaration
     from eqsat.options import Options
 
 KernelFile = Annotated[Path, Argument(metavar="KERNEL", help="A .py kernel or a .json graph; - for standard input.")]
@@ -25,6 +27,14 @@ Check = Annotated[bool, Option("--check", help="Prove with the solver that what 
 Export = Annotated[
     Path | None, Option("--egraph", metavar="FILE", help="Also write the saturated e-graph, for extract.")
 ]
+Stats = Annotated[bool, Option("--stats", help="Also show what each rule and each round of saturation did.")]
+StatsFile = Annotated[Path | None, Option("--stats-json", metavar="FILE", help="Write those figures as JSON.")]
+AsJson = Annotated[bool, Option("--json", help="Write JSON, for scripts.")]
+Variables = Annotated[
+    list[str] | None,
+    Option("--var", metavar="NAME=LOW:HIGH|TYPE", help="Declare a variable of the expression. Bounds are inclusive."),
+]
+Assume = Annotated[str | None, Option(metavar="CONDITION", help="What holds of the expression's variables.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, metavar="N", help="Processes.  [default: one a core]")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The first seed.")]
 Fixed = Annotated[
@@ -40,6 +50,33 @@ def options(rules: list[Path] | None, without: list[str] | None, trust: list[str
     from eqsat.options import Options
 
     return Options(rules=tuple(rules or ()), without=tuple(without or ()), trust=tuple(trust or ()), **more)
+
+
+def files(rules: list[Path] | None, costs: Path | None) -> list[Path]:
+    """The inputs that options name, which no output may replace."""
+    return [*(rules or ()), *([costs] if costs else [])]
+
+
+def names_a_file(source: str) -> bool:
+    """A lone name is a variable unless such a file exists. No expression has a suffix of letters."""
+    suffix = source.rpartition(".")[2] if "." in source else ""
+    return source == "-" or exists(source) or suffix.isalpha()
+
+
+def declarations(texts: Iterable[str] | None) -> dict[str, "Declaration"]:
+    """The values of `--var`."""
+    return dict(map(_declaration, texts or ()))
+
+
+def _declaration(text: str) -> tuple[str, "Declaration"]:
+    name, _, what = (part.strip() for part in text.partition("="))
+    if ":" not in what and what.isidentifier():
+        return name, what
+    try:
+        low, high = (int(bound, 0) if bound.strip() else None for bound in what.split(":"))
+    except ValueError:
+        raise InputError(f"--var {text}: write i=0:63, n=1: or x=i32") from None
+    return name, (low, high)
 
 
 def numbers(assignments: Iterable[str] | None) -> dict[str, int | float]:

@@ -1,8 +1,11 @@
-"""What the commands tell a person, on standard error. `rich` is slow to import, so only a terminal gets it."""
+"""What the commands tell a person, mostly on standard error. `rich` is slow to import, so only a terminal gets it."""
 
 import sys
-from collections.abc import Iterable
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, TextIO, TypeVar
+
+if TYPE_CHECKING:
+    from eqsat.explain import Report
 
 Item = TypeVar("Item")
 Part = str | tuple[str, str]  # text, perhaps with a style; it is never read as markup
@@ -16,6 +19,19 @@ def say(*parts: Part) -> None:
     from rich.text import Text
 
     Console(stderr=True, soft_wrap=True).print(Text.assemble(*parts))
+
+
+def show_reports(reports: Sequence["Report"], stream: TextIO) -> None:
+    """With a blank line between them, and in colour on a terminal."""
+    from rich.console import Console
+
+    for position, report in enumerate(reports):
+        if position:
+            print(file=stream)
+        if stream.isatty():
+            Console(file=stream).print(report)
+        else:
+            print(report, file=stream)
 
 
 def progress(items: Iterable[Item], doing: str, total: int, quiet: bool) -> Iterable[Item]:

@@ -34,24 +34,32 @@ def opt(
     trust: flags.Trust = None,
     check: flags.Check = False,
     export: flags.Export = None,
+    stats: flags.Stats = False,
+    stats_file: flags.StatsFile = None,
     quiet: flags.Quiet = False,
 ) -> None:
     """Optimize a kernel, and write it as C, CUDA, a graph, a kernel or an instruction list."""
-    from eqsat.cli.summary import check_changes, describe_kernel
+    from eqsat.cli.summary import check_changes, describe_kernel, describe_profile
     from eqsat.lang.files import load_kernel
     from eqsat.pipeline import optimize
+    from eqsat.saturate.trace import Trace
     from eqsat.specialization import specialize
 
     target = target or (emit if emit == "c" or emit == "cuda" else "portable")
-    inputs = [file, *(rules or ()), *([costs] if costs else [])]
+    inputs = [file, *flags.files(rules, costs)]
+    trace = Trace() if stats or stats_file else None
     with exporting(export, inputs) as egraphs:
         options = flags.options(rules, without, trust, target=target, float=mode, effort=effort, costs=costs)
-        options = replace(options, sequential=sequential or (), egraphs=egraphs)
+        options = replace(options, sequential=sequential or (), egraphs=egraphs, trace=trace)
         result = optimize(specialize(load_kernel(file, name), flags.numbers(fixed)), **vars(options))
     text = result.text() if emit == "kernel" else getattr(result, emit)()
     if check and not check_changes(result, quiet):
         raise Exit(1)
     with result_stream(output, inputs) as stream:
         stream.write(text)
+    if trace is not None:
+        from eqsat.explain import Recording, profile
+
+        describe_profile(profile(Recording(result.original, result, result.settings, trace)), stats, stats_file, inputs)
     if not quiet:
         describe_kernel(result)

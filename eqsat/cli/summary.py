@@ -1,14 +1,23 @@
 """What `simplify` and `opt` say about their results."""
 
+import sys
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from eqsat.batch import Tally
-from eqsat.cli.messages import Part, change, counted, say
+from eqsat.cli.messages import Part, change, counted, say, show_reports
+from eqsat.cli.streams import result_stream
 from eqsat.ir.kernel import For, walk
 from eqsat.ir.source import Place
 from eqsat.pipeline import Optimized
 from eqsat.saturate.kernels import cost, divisions
+from eqsat.saturate.settings import Budget, describe_spent
 from eqsat.survivors import survivors
+
+if TYPE_CHECKING:
+    from eqsat.explain import Profile
 
 _VERDICTS = {"proved": "green", "tested": "yellow", "unchecked": "yellow", "different": "red"}
 
@@ -17,6 +26,20 @@ def describe_tally(tally: Tally) -> None:
     rows = f"{counted(tally.rows, 'row')}, " if tally.rows != 1 else ""
     errors = f", {tally.errors:,} with errors" if tally.errors else ""
     say(rows, *change("cost", tally.before, tally.after), *_verdicts(tally.checks), (errors, "red"))
+    _warn_of_budgets(tally.spent, "")
+
+
+def describe_profile(profile: "Profile", shown: bool, path: Path | None, inputs: Iterable[Path]) -> None:
+    if path is not None:
+        with result_stream(path, inputs) as stream:
+            print(profile.json(), file=stream)
+    if shown:
+        show_reports([profile], sys.stderr)
+
+
+def _warn_of_budgets(spent: Counter[Budget], indent: str) -> None:
+    if warning := describe_spent(spent):
+        say(indent, (warning, "yellow"))
 
 
 def describe_kernel(result: Optimized) -> None:
@@ -26,6 +49,7 @@ def describe_kernel(result: Optimized) -> None:
     if len({sum(isinstance(effect, For) for effect in walk(each.body)) for each in versions}) == 1:
         parts = [*change("cost", *(cost(each, result.settings) for each in versions)), ", ", *parts]
     say((result.kernel.name, "bold"), ": ", *parts)
+    _warn_of_budgets(result.settings.spent, "  ")
     for note in result.notes:
         say(f"  {note}")
     lines: dict[Place | None, dict[str, None]] = defaultdict(dict)

@@ -2,4 +2,6 @@
 
 from collections.abc import Callable
 
-COMMANDS: list[Callable[..., None]] = []
+from eqsat.cli.explain import explain
+
+COMMANDS: list[Callable[..., None]] = [explain]

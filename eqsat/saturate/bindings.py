@@ -1,6 +1,7 @@
 """egglog, with all that differs between versions 13.2 and 14."""
 
 import sys
+from collections.abc import Iterator
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
@@ -42,3 +43,11 @@ class Egglog:
             self._parsed[program] = self._graph.parse_program(program)
         outputs: list[Any] = self._graph.run_program(*self._parsed[program])
         return outputs
+
+
+def rule_seconds(outputs: list[Any]) -> Iterator[tuple[str, float]]:
+    """Each rule's name, and the time that the schedules of a program spent on it."""
+    for output in outputs:
+        if isinstance(output, _extension().RunScheduleOutput):
+            for name, time in output.report.search_and_apply_time_per_rule.items():
+                yield name, time.total_seconds()

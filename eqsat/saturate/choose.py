@@ -39,8 +39,11 @@ class Choices:
             self._add(self._number(leader), value)
         self.graph = Graph(self.nodes, self.roots)
 
-    def best(self, extractor: Extractor) -> dict[Value, Value]:
-        """What each written value becomes, if it is still needed. What was written wins ties."""
+    def best(self, extractor: Extractor) -> tuple[dict[Value, Value], dict[Value, Value]]:
+        """What each written value becomes, if it is still needed, and the node that each new value was built from.
+
+        What was written wins ties.
+        """
         start = min(self._starts, key=lambda choices: dag_cost(self.graph, choices))
         if extractor == "exact":
             from eqsat.extract.exact import extract_exact
@@ -51,11 +54,14 @@ class Choices:
         else:
             choices = extract_fast(self.graph, start)
         built: dict[int, Value] = {}
+        origins: dict[Value, Value] = {}
         for eclass, number in needed(self.graph, choices).items():
             if (value := self.values[number]) is not None:
                 args = tuple(built[child] for child in self.nodes[number].children[: len(value.args)])
                 built[eclass] = make(value.op, value.type, args) if args else value
-        return {value: built[self._homes[value]] for value in self._written if self._homes[value] in built}
+                origins[built[eclass]] = value
+        homes = self._homes
+        return {value: built[homes[value]] for value in self._written if homes[value] in built}, origins
 
     def _other_members(self, speller: Speller, roots: list[Term], whole: bool) -> list[tuple[Term, Value]]:
         classes = self.classes

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from itertools import combinations
 
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.rules.ranges import Empty
 from eqsat.saturate.facts import Facts
+from eqsat.saturate.journal import Cancelled, Journal, Part, Ranged, Solved
 from eqsat.saturate.terms import Term, below, by_number, lightness
 
 _MOST_PASSES = 64  # of `settle`, which needs a few
@@ -22,8 +24,8 @@ class Classes:
     What `outer` has found equal holds here too, but nothing found here reaches it.
     """
 
-    def __init__(self, facts: Facts, outer: Classes | None = None) -> None:
-        self.facts, self.terms, self.outer = facts, facts.terms, outer
+    def __init__(self, facts: Facts, outer: Classes | None = None, journal: Journal | None = None) -> None:
+        self.facts, self.terms, self.outer, self.journal = facts, facts.terms, outer, journal
         self.members: dict[Term, list[Term]] = {}  # by leader
         self.merges = 0
         self._parents: dict[Term, Term] = {}
@@ -32,6 +34,13 @@ class Classes:
 
     def __len__(self) -> int:
         return len(self._current)
+
+    def snapshot(self) -> Classes:
+        """A copy that keeps no journal. It shares the facts, which only grow."""
+        other = copy(self)
+        other.journal, other.members = None, dict(self.members)
+        other._parents, other._current = dict(self._parents), dict(self._current)
+        return other
 
     def find(self, term: Term) -> Term:
         """The leader of the term's class. A term that was never added leads itself."""
@@ -73,7 +82,9 @@ class Classes:
                 difference = difference.parts[0][0]
             atom, factor = max(difference.parts, key=lambda part: lightness(part[0]))
             if abs(factor) == 1 and atom is not a and atom is not b:
-                solution = self.add(self.terms.add(atom, -factor, difference))
+                solution = self.add(solved := self.terms.add(atom, -factor, difference))
+                if self.journal:
+                    self.journal.link(atom, solved, Solved(a, b))
                 self._union(self.find(atom), solution)
 
     def settle(self, roots: Iterable[Term]) -> list[Term]:
@@ -107,6 +118,8 @@ class Classes:
                         and (zero := member - leader) not in seen
                     ):
                         seen.add(zero)
+                        if self.journal:
+                            self.journal.zeros.setdefault(zero, (member, leader))
                         for atom, factor in zero.parts:
                             relations.setdefault(atom, []).append((factor, zero))
         return relations
@@ -141,9 +154,12 @@ class Classes:
 
     def _superseded(self, term: Term) -> bool:
         """Merge the term with itself over its operands' leaders, if that is another term."""
-        rebuilt = self.terms.rebuild(term, self.add)
+        leaders = [self.add(arg) for arg in term.args]
+        rebuilt = self.terms.with_args(term, leaders)
         if rebuilt is term:
             return False
+        if self.journal:
+            self.journal.operands(term, rebuilt, leaders)
         self._current.pop(term, None)
         leader = self.add(rebuilt)
         self._union(self.find(term), leader)
@@ -154,7 +170,7 @@ class Classes:
             return
         lo, hi, _ = self.facts.range(term)
         if lo == hi:
-            self.merge(term, self.terms.const(lo, term.type))
+            self._merge_by_range(term, self.terms.const(lo, term.type), term.args)
         elif term.op == "cast" and term.type is INDEX and term.args[0].op == "sum":
             # A sum that does not wrap is the same sum of its widened atoms.
             narrow = term.args[0]
@@ -162,7 +178,12 @@ class Classes:
             exact = self.terms.linear(INDEX, wide, narrow.constant)
             lo, hi, _ = self.facts.range(exact)
             if max(narrow.type.min, INDEX.min) <= lo and hi <= min(narrow.type.max, INDEX.max):
-                self.merge(term, exact)
+                self._merge_by_range(term, exact, [exact])
+
+    def _merge_by_range(self, term: Term, other: Term, evidence: Iterable[Term]) -> None:
+        if self.journal:
+            self.journal.link(term, other, Ranged(self.facts.noted(evidence)))
+        self.merge(term, other)
 
     def _union(self, a: Term, b: Term) -> None:
         """Of two leaders, either of which may just have stopped being current."""
@@ -183,7 +204,11 @@ class Classes:
             for pair in combinations(term.args, 2):
                 both = self.terms.existing(term.op, BOOL, pair)
                 if both is not None and (leader := self.find(both)) is not both:
-                    return self.terms.connect(term.op, [leader, *(arg for arg in term.args if arg not in pair)])
+                    parts = [Part(both, leader), *(Part(arg, arg) for arg in term.args if arg not in pair)]
+                    lighter = self.terms.connect(term.op, [part.new for part in parts])
+                    if self.journal:
+                        self.journal.connective(term.op, term, lighter, parts)
+                    return lighter
         if term.type is not INDEX or len(term.parts) < 2:
             return term
         coefficients = dict(term.parts)
@@ -198,6 +223,8 @@ class Classes:
                 gain = term.weight - (term - zero * times).weight
             if gain > most and (lighter := term - zero * times).weight < term.weight:
                 best, most = lighter, gain
+                if self.journal:
+                    self.journal.link(term, lighter, Cancelled([(times, zero)]))
         return best
 
 

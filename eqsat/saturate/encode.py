@@ -5,6 +5,8 @@ part of the query, and then the rule merges its two sides on the spot. Every mat
 ring laws and the analyses see a rule's result, and where the rest of a guard is decided.
 """
 
+from __future__ import annotations
+
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -74,6 +76,8 @@ class Encoded:
     union: str
     columns: tuple[str, ...]
     makes: frozenset[Head]
+    witnesses: Encoded | None = None  # the rule whose matches this one only describes
+    shown: tuple[Value, ...] = ()  # what it logs after that rule's columns
 
     @cached_property
     def order(self) -> tuple[str, int]:
@@ -86,8 +90,11 @@ class Encoded:
 
 
 @cache
-def encode(instance: Instance, literal: bool) -> Encoded:
-    """With `literal`, patterns also match plain nodes in any order. Otherwise regrouping has settled their form."""
+def encode(instance: Instance, literal: bool, witness: bool = False) -> Encoded:
+    """With `literal`, patterns also match plain nodes in any order. Otherwise regrouping has settled their form.
+
+    A rule logs only what its result needs. Its `witness` merges nothing, and logs every name, constant and bound.
+    """
     right = instance.right
     if instance.rule.mode != "strict":
         written = {value: value for value in postorder([instance.left])}
@@ -109,8 +116,14 @@ def encode(instance: Instance, literal: bool) -> Encoded:
     inside = [] if triggered else [name for name in names if name.type is instance.left.type]
     query.facts |= {f"(!= root {query.name(name)})": None for name in inside}
 
+    every = postorder([instance.left, instance.guard, right]) if witness else []
+    shown = tuple(value for value in every if value.op in ("var", "lo", "hi"))
+    for value in shown:
+        is_class = value.op == "var" and not matches_constants(value)
+        columns.append(query.bind(f"(term {query.name(value)})") if is_class else query.number(value, exact=False))
+
     makes: set[Head] = set()
-    union = "" if undecided or triggered else f"(union root {query.build(right, makes)})"
+    union = "" if undecided or triggered or witness else f"(union root {query.build(right, makes)})"
     queries = {}
     for ways in islice(product(*(query.ways(pattern, literal) for pattern in instance.patterns)), _MOST_WAYS):
         roots = (f"(= root{number or ''} {text})" for number, (text, _) in enumerate(ways))
@@ -125,6 +138,8 @@ def encode(instance: Instance, literal: bool) -> Encoded:
         union,
         tuple(columns),
         frozenset(makes),
+        encode(instance, literal) if witness else None,
+        shown,
     )
 
 

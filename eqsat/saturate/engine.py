@@ -11,12 +11,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from itertools import count
+from typing import Any
 
 from eqsat.ir.types import BOOL, FLOAT_MODES, INDEX, FloatMode, Type
 from eqsat.rules.catalog import Selection
 from eqsat.rules.ranges import Range
 from eqsat.rules.syntax import Rule
-from eqsat.saturate.bindings import Egglog
+from eqsat.saturate.bindings import Egglog, rule_seconds
 from eqsat.saturate.encode import FAR, Encoded, Head, encode
 from eqsat.saturate.terms import Terms
 
@@ -49,7 +50,7 @@ class Rulebook:
         self.literal = selection.literal
         self._rules = [rule for rule in selection.rules if FLOAT_MODES.index(rule.mode) <= FLOAT_MODES.index(mode)]
         self._by_types: dict[frozenset[Type], list[Encoded]] = {}
-        self._idle: list[Engine] = []
+        self._idle: dict[bool, list[Engine]] = {False: [], True: []}
 
     def for_types(self, types: frozenset[Type]) -> list[Encoded]:
         if types not in self._by_types:
@@ -66,14 +67,15 @@ class Rulebook:
         )
 
     @contextmanager
-    def engine(self) -> Iterator[Engine]:
+    def engine(self, witnessed: bool) -> Iterator[Engine]:
         """An empty e-graph. Loading rules takes longer than most problems, so e-graphs are used again."""
-        engine = self._idle.pop() if self._idle else Engine(self)
+        idle = self._idle[witnessed]
+        engine = idle.pop() if idle else Engine(self, witnessed)
         try:
             yield engine
         finally:
             if engine.clear():
-                self._idle.append(engine)
+                idle.append(engine)
 
 
 @cache
@@ -87,10 +89,14 @@ def rulebook(selection: Selection, mode: FloatMode) -> Rulebook:
 
 
 class Engine:
-    """Classes are known by number. A rule's names match only those that were given to `name`."""
+    """Classes are known by number. A rule's names match only those that were given to `name`.
 
-    def __init__(self, book: Rulebook) -> None:
-        self._book, self.literal = book, book.literal
+    If it is `witnessed`, each rule's witness runs beside it.
+    """
+
+    def __init__(self, book: Rulebook, witnessed: bool) -> None:
+        self._book, self.literal, self._witnessed = book, book.literal, witnessed
+        self._outputs: list[Any] = []
         self._egglog, self._names = Egglog(), count()
         self._define(_PRELUDE)
         self._file = tempfile.NamedTemporaryFile(buffering=0, prefix="eqsat", suffix=".tsv")  # noqa: SIM115
@@ -127,13 +133,20 @@ class Engine:
         file.truncate(file.write("".join(self._rows).encode()))
         self._rows.clear()
         prints = "".join(f"(print-function log{width} :mode csv)" for width in self._widths)
-        outputs = self._egglog.run(f"{self._input}(run-schedule (run load) (run {plan})){prints}")
+        outputs = self._outputs = self._egglog.run(f"{self._input}(run-schedule (run load) (run {plan})){prints}")
         self._busy = False
         text = "".join(map(str, outputs[len(outputs) - len(self._widths) :]))
         rows = json.loads(f"[[{'],['.join(_LOGGED.findall(text))}]]") if text else []
         matches = [(self._loaded[row[0]], row[1:]) for row in rows]
         matches.sort(key=lambda match: (match[1][0], match[0].order, match[1]))
         return matches
+
+    def seconds(self) -> Iterator[tuple[Encoded, float]]:
+        """What egglog spent on each rule in the last step, unless that was asked before."""
+        outputs, self._outputs = self._outputs, []
+        for name, seconds in rule_seconds(outputs):
+            if name.startswith("rule"):
+                yield self._loaded[int(name.removeprefix("rule"))], seconds
 
     def clear(self) -> bool:
         """Empty the e-graph, and say whether it is fit for another problem."""
@@ -166,9 +179,11 @@ class Engine:
     def _plan(self, present: frozenset[Head], late: bool) -> str:
         """A rule set with just the rules that could match. egglog spends time even on one that cannot."""
         types = frozenset(type_ for head in present for type_ in head[1:])
+        encoded = self._book.for_types(types)
+        witnesses = [encode(rule.instance, self.literal, witness=True) for rule in encoded if self._witnessed]
         rules = [
             self._rulesets.get((rule, query)) or self._load(rule, query)
-            for rule in self._book.for_types(types)
+            for rule in encoded + witnesses
             for query, needs in rule.queries
             if needs <= present and rule.instance.rule.late <= late
         ]
@@ -191,5 +206,5 @@ class Engine:
             self._define(f"(function log{width} ({'i64 ' * width}) i64 :merge old){forget}")
         columns = [str(number), *rule.columns, *"0" * width][:width]
         action = f"{rule.union} (set (log{width} {' '.join(columns)}) 0)"
-        self._define(f"(ruleset {name})(rule ({query}) ({action}) :ruleset {name})")
+        self._egglog.define(f'(ruleset {name})(rule ({query}) ({action}) :ruleset {name} :name "{name}")')
         return name

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import reduce
 
 from eqsat.ir.types import BOOL, INDEX
@@ -50,6 +51,10 @@ class Facts:
                 found = meet(found, self.known[term])
             self._ranges[term] = found
         return found
+
+    def noted(self, terms: Iterable[Term]) -> dict[Term, Range]:
+        """The ranges that have been worked out already. Unlike `range`, this cannot change a later answer."""
+        return {term: self._ranges[term] for term in terms if term in self._ranges}
 
     def nonnegative(self, term: Term) -> bool:
         """Whether an `index` is proved to be at least 0, by its range or from how its atoms are related."""

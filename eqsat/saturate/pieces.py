@@ -13,12 +13,9 @@ def in_pieces(
     """Improve the roots and the `cuts` below them, each of which is a variable to its users. Operands come first."""
     if not cuts:
         return improve(list(roots))
-    names = {value: var(f"piece.{number}", value.type) for number, value in enumerate(cuts)}
-    pieces: dict[Value, Value] = {}
+    names, pieces = cut_apart(roots, cuts)
     changes: dict[Value, int] = {}
-    for value in postorder(roots):
-        args = tuple(names.get(arg) or pieces[arg] for arg in value.args)
-        pieces[value] = make(value.op, value.type, args) if args else value
+    for value in pieces:
         changes[value] = max((changes[arg] for arg in value.args), default=weights.get(value, 1))
         if value in names:
             weights[names[value]] = changes[value]
@@ -28,6 +25,16 @@ def in_pieces(
     for value in cuts:
         done[names[value]] = rebuild(improved[value], done)
     return [done[names[root]] if root in names else rebuild(improved[root], done) for root in roots]
+
+
+def cut_apart(roots: Sequence[Value], cuts: Sequence[Value]) -> tuple[dict[Value, Value], dict[Value, Value]]:
+    """A variable for each cut, and every value as a piece that uses those, operands first."""
+    names = {value: var(f"piece.{number}", value.type) for number, value in enumerate(cuts)}
+    pieces: dict[Value, Value] = {}
+    for value in postorder(roots):
+        args = tuple(names.get(arg) or pieces[arg] for arg in value.args)
+        pieces[value] = make(value.op, value.type, args) if args else value
+    return names, pieces
 
 
 def batches(roots: Sequence[Value], size: int) -> Iterator[list[Value]]:

@@ -10,6 +10,7 @@ from heapq import heappop, heappush, nsmallest
 from eqsat.ir.types import INDEX
 from eqsat.ir.values import Value
 from eqsat.saturate.classes import Relations, cancellations
+from eqsat.saturate.journal import Cancelled, Journal
 from eqsat.saturate.settings import Effort
 from eqsat.saturate.spell import Speller
 from eqsat.saturate.terms import Term, leans_up
@@ -17,9 +18,16 @@ from eqsat.saturate.terms import Term, leans_up
 _SPELLED = 4  # of the forms that look cheapest
 _SLACK = 1  # how much too dear an estimate can be
 
+_Multiples = tuple[tuple[int | Term, Term], ...]  # of zero sums, which were subtracted to get a form
+
 
 def polish(
-    speller: Speller, roots: Sequence[Term], relations: Relations, known: Sequence[Term], effort: Effort
+    speller: Speller,
+    roots: Sequence[Term],
+    relations: Relations,
+    known: Sequence[Term],
+    effort: Effort,
+    journal: Journal | None,
 ) -> list[Value]:
     """The roots' values, after leaving the best forms found in `speller.chosen`. The `known` sums are free."""
 
@@ -35,7 +43,9 @@ def polish(
             tried.add(site)
             if (better := _search(speller, site, values, relations, effort.candidates)) is not None:
                 cost, previous = speller.prices.total(values), speller.chosen.get(site, site)
-                speller.chosen[site] = better
+                speller.chosen[site], multiples = better
+                if journal:
+                    journal.link(previous, speller.chosen[site], Cancelled(multiples))
                 values, sites = respell()
                 if speller.prices.total(values) > cost:
                     speller.chosen[site] = previous
@@ -73,7 +83,9 @@ def _sites(roots: Iterable[Term], chosen: dict[Term, Term]) -> list[Term]:
     return [site for site in sites if site.args and (site.type is INDEX or _compares(site))]
 
 
-def _search(speller: Speller, site: Term, roots: list[Value], relations: Relations, budget: int) -> Term | None:
+def _search(
+    speller: Speller, site: Term, roots: list[Value], relations: Relations, budget: int
+) -> tuple[Term, _Multiples] | None:
     """A form of the site that makes the roots cheaper."""
     terms, prices = speller.terms, speller.prices
     start, value = speller.chosen.get(site, site), speller.spell(site)
@@ -84,11 +96,12 @@ def _search(speller: Speller, site: Term, roots: list[Value], relations: Relatio
     compares = _compares(start)
     total = start.args[0] if compares else start
     # Sums are plain coefficients here: making a term of each would take most of the time.
-    first = (least, 0, dict(total.parts), total.constant)
+    first: tuple[int, int, dict[Term, int], int, _Multiples] = (least, 0, dict(total.parts), total.constant, ())
     heap, seen, found = [first], {frozenset(total.parts)}, []
     while heap and len(seen) <= budget and least:
-        _, _, coefficients, constant = heappop(heap)
-        for times, zero in cancellations(coefficients.items(), relations):
+        _, _, coefficients, constant, multiples = heappop(heap)
+        for multiple in cancellations(coefficients.items(), relations):
+            times, zero = multiple
             if not isinstance(times, int):
                 times, zero = 1, zero * times
             other = dict(coefficients)
@@ -100,13 +113,13 @@ def _search(speller: Speller, site: Term, roots: list[Value], relations: Relatio
                 seen.add(key)
                 its_constant = constant - zero.constant * times
                 cost = speller.estimate(other, its_constant != 0 and not compares, paid)
-                found.append(candidate := (cost, len(seen), other, its_constant))
+                found.append(candidate := (cost, len(seen), other, its_constant, (*multiples, multiple)))
                 heappush(heap, candidate)
-    for estimate, _, coefficients, constant in nsmallest(_SPELLED, found):
+    for estimate, _, coefficients, constant, multiples in nsmallest(_SPELLED, found):
         if estimate > least + _SLACK * prices.weights[value]:
             break
         form = terms.linear(INDEX, coefficients, constant)
         form = terms.apply(start.op, start.type, [form]) if compares else form
         if (cost := prices.of_mask(prices.masks[speller.literally(form)] & ~paid)) < least:
-            least, best = cost, form
+            least, best = cost, (form, multiples)
     return best

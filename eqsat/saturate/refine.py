@@ -3,6 +3,7 @@
 What is found under a condition stays in classes of its own. Only the rebuilt select or conjunction comes out.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,8 +15,9 @@ from eqsat.rules.ranges import Empty
 from eqsat.saturate.classes import Classes
 from eqsat.saturate.engine import Rulebook
 from eqsat.saturate.facts import Facts
+from eqsat.saturate.journal import Impossible, InTurn, Journal, Part
 from eqsat.saturate.saturation import Saturation
-from eqsat.saturate.settings import Effort
+from eqsat.saturate.settings import Budget, Effort
 from eqsat.saturate.terms import Term, below, lightness
 
 _MOST_CONJUNCTS = 32
@@ -25,6 +27,7 @@ _MOST_CONJUNCTS = 32
 class Saturator:
     book: Rulebook
     effort: Effort
+    spent: Counter[Budget]
 
     def saturate(self, classes: Classes, roots: Sequence[Term], written: Sequence[Value] = (), depth: int = 0) -> None:
         """Raises `Empty` if the facts contradict one another."""
@@ -35,16 +38,17 @@ class Saturator:
         assumed = [term for term in classes.facts.known if term.args and term.type is not BOOL and term.leaves & leaves]
         trusted = self.book.selection.trusted
         untouched = Facts(classes.terms, classes.facts) if trusted else classes.facts
-        with self.book.engine() as engine:
+        with self.book.engine(witnessed=classes.journal is not None) as engine:
             saturation = Saturation(classes, [*roots, *assumed], engine, self.effort)
             try:
                 if self.book.literal:
                     saturation.offer_as_written(written)
-                saturation.run()
+                budgets = {saturation.run("start")}
                 if depth < self.effort.nesting and self._refine(classes, roots, depth + 1):
-                    saturation.run()
+                    budgets.add(saturation.run("conditions"))
                 if self.effort.late and not depth:
-                    saturation.run(late=True)
+                    budgets.add(saturation.run("late", late=True))
+                self.spent.update(budget for budget in budgets if budget)
             except Empty:
                 # Proved rules find only true contradictions. One that needs a trusted rule is that rule's fault.
                 for rule in (rule for rule in reversed(saturation.fired) if rule in trusted):
@@ -60,43 +64,58 @@ class Saturator:
         for term in reversed(list(below(map(classes.find, roots)))):
             if term.op == "select":
                 test, chosen, other = map(classes.find, term.args)
-                first = self._under(classes, test, chosen, depth)
-                second = self._under(classes, terms.negation(test), other, depth)
+                first, its_journal = self._under(classes, test, chosen, depth)
+                second, other_journal = self._under(classes, terms.negation(test), other, depth)
                 if first is None or second is None:
-                    classes.merge(test, terms.false if first is None else terms.true)
+                    truth = terms.false if first is None else terms.true
+                    if classes.journal:
+                        classes.journal.link(test, truth, Impossible(test if first is None else terms.negation(test)))
+                    classes.merge(test, truth)
                 else:
-                    classes.merge(term, terms.apply("select", term.type, [test, first, second]))
+                    simpler = terms.apply("select", term.type, [test, first, second])
+                    if classes.journal:
+                        classes.journal.operands(term, simpler, [test, first, second], None, its_journal, other_journal)
+                    classes.merge(term, simpler)
             elif term.op in ("and", "or") and term.type is BOOL and len(term.args) <= _MOST_CONJUNCTS:
                 classes.merge(term, self._each_under_the_others(classes, term, depth))
         return classes.merges != before
 
     def _each_under_the_others(self, classes: Classes, term: Term, depth: int) -> Term:
         """An operand of `and` matters only where the others hold, and one of `or` only where they do not."""
-        terms = classes.terms
-        operands = sorted(map(classes.find, term.args), key=lightness, reverse=True)
+        terms, journal = classes.terms, classes.journal
+        leaders = list(map(classes.find, term.args))
+        operands = sorted(leaders, key=lightness, reverse=True)
+        parts = [Part(operand, operand) for operand in operands]
         for position, operand in enumerate(operands):
             others = [other for at, other in enumerate(operands) if at != position and other.leaves & operand.leaves]
             if others:
                 condition = terms.connect("and", others if term.op == "and" else map(terms.negation, others))
-                simpler = self._under(classes, condition, operand, depth)
+                simpler, inner = self._under(classes, condition, operand, depth)
                 if simpler is None:
-                    return terms.false if term.op == "and" else terms.true
+                    decided = terms.false if term.op == "and" else terms.true
+                    if journal:
+                        journal.link(term, decided, Impossible(condition))
+                    return decided
                 operands[position] = simpler
-        return terms.connect(term.op, operands)
+                parts[position] = Part(operand, simpler, inner)
+        simplest = terms.connect(term.op, operands)
+        if journal:
+            journal.link(term, simplest, InTurn(leaders, parts))
+        return simplest
 
-    def _under(self, classes: Classes, condition: Term, term: Term, depth: int) -> Term | None:
-        """A term that is equal where the condition holds, or None if it never does."""
+    def _under(self, classes: Classes, condition: Term, term: Term, depth: int) -> tuple[Term | None, Journal | None]:
+        """A term that is equal where the condition holds, or None if it never does, and the journal of why."""
         facts = Facts(classes.terms, classes.facts)
         try:
             facts.assume(condition)
             if not _affected(term, condition, classes.facts, facts):
-                return term
-            inner = Classes(facts, classes)
+                return term, None
+            inner = Classes(facts, classes, classes.journal and classes.journal.under(condition))
             if inner.add(term).args:
                 self.saturate(inner, [term], depth=depth)
         except Empty:
-            return None
-        return min(term, inner.find(term), key=lightness)
+            return None, None
+        return min(term, inner.find(term), key=lightness), inner.journal
 
 
 def _affected(root: Term, condition: Term, before: Facts, after: Facts) -> bool:

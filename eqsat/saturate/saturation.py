@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
+from time import perf_counter
 
 from eqsat.ir.ops import DIVISIONS
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import Value, postorder
 from eqsat.rules.ranges import Range, point
-from eqsat.rules.syntax import Rule
+from eqsat.rules.syntax import Rule, matches_constants
 from eqsat.saturate.classes import Classes
 from eqsat.saturate.encode import FAR, Encoded, Head, head_of, number_of, payload
 from eqsat.saturate.engine import Engine, Match
+from eqsat.saturate.journal import Fired, Journal
 from eqsat.saturate.regroup import Node, forms
-from eqsat.saturate.settings import Effort
-from eqsat.saturate.terms import Term, by_number
+from eqsat.saturate.settings import Budget, Effort
+from eqsat.saturate.terms import Term, Terms, by_number
 
 _NO_BOUNDS = point(0)
 _MOST_UNTRIED = 3
@@ -35,6 +37,8 @@ class Saturation:
         self._applied: set[Hashable] = set()  # egglog finds a match again for each way into its classes
         self._waiting: dict[Hashable, Match] = {}  # matches whose guards the facts do not establish yet
         self._waited_for = self.facts.version
+        self._dropped = False  # whether there were ever too many matches to apply
+        self._seen: dict[Hashable, dict[Value, Term | int]] = {}  # what the witnesses say of each match
 
     def offer_as_written(self, values: Iterable[Value]) -> None:
         """Let patterns match the values' own grouping, whatever the ring laws made of it."""
@@ -44,28 +48,55 @@ class Saturation:
                 operands = [self._name(terms.operand(arg)) for arg in value.args]
                 self.engine.node(head_of(value), self._name(term), *operands)
 
-    def run(self, late: bool = False) -> None:
-        """Until no rule finds anything new, or the budget is spent."""
+    def run(self, stage: str, late: bool = False) -> Budget | None:
+        """Until no rule finds anything new, or else the budget that is returned is spent."""
         classes = self.classes
-        live = classes.settle(self.roots)
+        live = self._settle(stage)
         most = len(classes) + self.effort.nodes
         for number in range(self.effort.rounds):
             held = self._held_back(live) if not late else set()
             self._offer(live, held, late)
-            if len(classes) > most or not self._offered:
-                break
+            if len(classes) > most:
+                return "nodes"
+            if not self._offered:
+                return None
             before = classes.merges
             matches = self.engine.step(late) if self.engine.has_news or (late and not number) else []
+            if classes.journal:
+                matches = self._witnessed(matches, classes.journal)
             self._apply_all(matches)
             if classes.merges == before and self._waited_for != self.facts.version:
                 waiting, self._waiting, self._waited_for = self._waiting, {}, self.facts.version
                 self._applied -= waiting.keys()
                 self._apply_all(list(waiting.values()))
             if classes.merges == before and not held:
-                break
-            live = classes.settle(self.roots)
+                return "nodes" if self._dropped else None
+            live = self._settle("late" if late else "rules")
             if len(matches) > most:  # the next round could have as many as their square
-                break
+                return "nodes"
+        return "rounds"
+
+    def _settle(self, stage: str) -> list[Term]:
+        classes, journal = self.classes, self.classes.journal
+        live = classes.settle(self.roots)
+        if journal and not journal.condition and (not journal.rounds or journal.rounds[-1][1].merges < classes.merges):
+            journal.rounds.append((stage, classes.snapshot()))
+        return live
+
+    def _witnessed(self, matches: list[Match], journal: Journal) -> list[Match]:
+        """The rules' own matches, after noting what their witnesses saw."""
+        for rule, seconds in self.engine.seconds():
+            journal.work.spend(rule.instance.rule, 0 if rule.witnesses else seconds)
+        for rule, columns in matches:
+            if (of := rule.witnesses) is None:
+                journal.work.matches[rule.instance.rule] += 1
+                continue
+            seen = dict[Value, Term | int](zip(rule.shown, columns[len(of.columns) :]))
+            for name, number in zip(rule.shown, columns[len(of.columns) :]):
+                if name.op == "var" and not matches_constants(name):
+                    seen[name] = self.classes.find(self.terms.all[number])
+            self._seen.setdefault((of, *columns[: len(of.columns)]), seen)
+        return [match for match in matches if match[0].witnesses is None]
 
     def _held_back(self, live: list[Term]) -> set[Term]:
         """The terms above too many divisions that are new to the rules. Work on them would be redone next round."""
@@ -136,8 +167,13 @@ class Saturation:
         terms, find = self.terms.all, self.classes.find
         subjects = [find(terms[columns[1 if rule.triggered and rule.names else 0]]) for rule, columns in matches]
         wanted = [match for match, about in zip(matches, subjects) if about in self._wanted or about.type is BOOL]
+        self._dropped |= len(wanted) > self.effort.nodes
+        journal = self.classes.journal
         for match in wanted[: self.effort.nodes]:
+            start = perf_counter() if journal else 0
             self._apply(match)
+            if journal:
+                journal.work.spend(match[0].instance.rule, perf_counter() - start)
 
     def _apply(self, match: Match) -> None:
         rule, (root, *columns) = match
@@ -155,19 +191,28 @@ class Saturation:
                 return
         self.fired[rule.instance.rule] = None
         left = self._instantiate(rule, rule.instance.left, bound) if rule.triggered else terms.all[root]
-        self.classes.merge(left, self._instantiate(rule, rule.right, bound))
+        right = self._instantiate(rule, rule.right, bound)
+        if journal := self.classes.journal:
+            journal.work.fired[rule.instance.rule] += 1
+            seen = self._seen.get((rule, *match[1][: len(rule.columns)]), {})
+            journal.link(left, right, Fired(rule, bound, seen, self.facts.noted(bound.values())))
+        self.classes.merge(left, right)
 
     def _instantiate(self, rule: Encoded, side: Value, bound: dict[Value, Term]) -> Term:
-        terms = self.terms
-        for value in _steps(rule, side):
-            if value.op == "const":
-                term = terms.const(value.data, value.type)
-            else:
-                term = terms.apply(value.op, value.type, [bound[arg] for arg in value.args])
-                if not term.leaves and term.args and (term.type is INDEX or term.type is BOOL):
-                    term = self.classes.add(term)  # which folds it
-            bound[value] = term
+        instantiate(_steps(rule, side), bound, self.terms, self.classes.add)
         return bound[side]
+
+
+def instantiate(values: Iterable[Value], bound: dict[Value, Term], terms: Terms, fold: Callable[[Term], Term]) -> None:
+    """Add a term for each value of a pattern to `bound`, operands first. `fold` gets those with no variable."""
+    for value in values:
+        if value.op == "const":
+            term = terms.const(value.data, value.type)
+        else:
+            term = terms.apply(value.op, value.type, [bound[arg] for arg in value.args])
+            if not term.leaves and term.args and (term.type is INDEX or term.type is BOOL):
+                term = fold(term)
+        bound[value] = term
 
 
 @cache

@@ -5,22 +5,21 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from eqsat.ir.cost import count_divisions
-from eqsat.ir.types import BOOL, INDEX, FloatMode
-from eqsat.ir.values import TRUE, Value, all_of, apply, make, postorder, rebuild
+from eqsat.ir.types import FloatMode
+from eqsat.ir.values import TRUE, Value, all_of, postorder
 from eqsat.rules.ranges import Empty
-from eqsat.saturate.choose import Choices
 from eqsat.saturate.classes import Classes
 from eqsat.saturate.engine import rulebook
+from eqsat.saturate.extraction import extract
+from eqsat.saturate.extraction import lowered as lowered
 from eqsat.saturate.facts import Facts
-from eqsat.saturate.pieces import batches, in_pieces
-from eqsat.saturate.polish import polish
-from eqsat.saturate.prices import Prices
+from eqsat.saturate.pieces import Improve, batches, in_pieces
 from eqsat.saturate.refine import Saturator
 from eqsat.saturate.settings import Settings
-from eqsat.saturate.spell import Speller
-from eqsat.saturate.terms import Term, Terms
+from eqsat.saturate.terms import Terms
+from eqsat.saturate.trace import Pass, Run
 
 _BATCH = 300  # values
 _FLOAT_BATCH = 1000
@@ -69,7 +68,7 @@ class Scope:
         def improve(pieces: list[Value]) -> list[Value]:
             return [value for batch in batches(pieces, _BATCH) for value in self._improve(batch, "strict")]
 
-        results = in_pieces(roots, tall, self.weights, improve)
+        results = self._in_pieces(roots, tall, improve, exact=True)
         self.changes += [(old, new, self.condition) for old, new in zip(roots, results) if old is not new]
         return results
 
@@ -102,54 +101,27 @@ class Scope:
                     continue
             return [improved.get(piece, piece) for piece in pieces]
 
-        return in_pieces(roots, cuts, self.weights, improve)
+        return self._in_pieces(roots, cuts, improve, exact=False)
 
-    def _improve(self, written: list[Value], mode: FloatMode) -> list[Value]:
-        settings, terms = self.settings, self.facts.terms
-        classes = Classes(Facts(terms, self.facts), self.outer)
+    def _in_pieces(self, roots: Sequence[Value], cuts: Sequence[Value], improve: Improve, exact: bool) -> list[Value]:
+        record = Pass(roots, cuts, self.condition, self.settings.effort, exact)
+        if self.settings.trace is not None:
+            self.settings.trace.passes.append(record)
+        record.results = results = in_pieces(roots, cuts, self.weights, improve)
+        return results
+
+    def _improve(self, written: list[Value], mode: FloatMode) -> Sequence[Value]:
+        settings, terms, trace = self.settings, self.facts.terms, self.settings.trace
+        journal = None if trace is None else trace.journal(self.outer)
+        classes = Classes(Facts(terms, self.facts), self.outer, journal)
         roots = [terms.read(value) for value in written]
-        Saturator(rulebook(settings.rules, mode), settings.effort).saturate(classes, roots, written)
+        Saturator(rulebook(settings.rules, mode), settings.effort, settings.spent).saturate(classes, roots, written)
+        extraction = extract(written, settings, self.weights, self.available, classes)
+        self.successors += extraction.successors
+        if trace is not None and journal is not None:
+            again = partial(extract, written, replace(settings, egraphs=None), dict(self.weights), dict(self.available))
+            trace.passes[-1].runs.append(Run(written, classes, journal, extraction, again))
         if mode == "strict":
             self.latest = classes
-
-        had = {classes.find(terms.read(value)) for value in postorder(written) if value.type is INDEX}
-
-        def fits(term: Term) -> bool:
-            lo, hi, _ = classes.facts.range(term)
-            return (INDEX.min <= lo and hi <= INDEX.max) or (bool(term.parts) and classes.find(term) in had)
-
-        prices = Prices(settings.costs, self.weights, self.available if self.available else ())
-        prices.add_all(written)
-        speller = Speller(terms, prices, fits)
-        known = [terms.read(value) for value in list(self.available)[-_BATCH:] if value.type is INDEX]
-        leaders = [classes.find(root) for root in roots]
-        found = polish(speller, leaders, classes.relations(), known, settings.effort)
-        chosen = dict(zip(written, found))
-        if settings.effort.thorough or any(value.type not in (INDEX, BOOL) for value in postorder(found)):
-            chosen = Choices(classes, speller, written, found).best(settings.effort.extractor)
-
-        if settings.egraphs is not None:
-            whole = Choices(classes, speller, written, found, whole=True)
-            settings.egraphs.add(whole.graph, whole.values)
-
-        done: dict[Value, Value] = {}
-        options = [
-            [rebuild(value, done, lowered) for value in option]
-            for option in (written, map(chosen.__getitem__, written))
-        ]
-        self.successors += [(old, done[new]) for old, new in chosen.items() if new in done]
-        prices.add_all(value for option in options for value in option)
-        before, after = options
-        if count_divisions(after) > count_divisions(before) or prices.total(after) > prices.total(before):
-            after = before
-        if mode == "strict":
-            self.available.update(dict.fromkeys(postorder(after, self.available)))
-        return after
-
-
-def lowered(value: Value) -> Value:
-    """Operations that exist only during saturation, as those of the language."""
-    if value.op == "offset":
-        row, width, column = value.args
-        return apply("add", apply("mul", row, width), column)
-    return make("fma", value.type, value.args) if value.op == "fused" else value
+            self.available.update(dict.fromkeys(postorder(extraction.results, self.available)))
+        return extraction.results

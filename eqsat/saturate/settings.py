@@ -1,15 +1,19 @@
 """What a caller can choose about saturation."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from eqsat.ir.cost import CostTable
 from eqsat.ir.types import FloatMode
 from eqsat.rules.catalog import Selection
 from eqsat.saturate.export import EGraphs
+from eqsat.saturate.trace import Trace
 
 EffortName = Literal["quick", "default", "max"]
 Extractor = Literal["tree", "fast", "exact"]
+Budget = Literal["rounds", "nodes"]
 
 
 @dataclass(frozen=True)
@@ -42,3 +46,12 @@ class Settings:
     costs: CostTable
     effort: Effort
     egraphs: EGraphs | None = None
+    trace: Trace | None = None
+    spent: Counter[Budget] = field(default_factory=Counter, compare=False)  # how often each has ended a saturation
+
+
+def describe_spent(spent: Mapping[Budget, int]) -> str | None:
+    if not spent:
+        return None
+    times = f" {sum(spent.values()):,} times" if sum(spent.values()) > 1 else ""
+    return f"saturation stopped at its budget of {' or '.join(sorted(spent))}{times}: this is the best found by then"

@@ -129,14 +129,8 @@ class Speller:
     def _sum(self, term: Term) -> Value:
         scaled = [(self.spell(atom), k) for atom, k in term.parts]
         options = [self._combine(scaled, term.constant, term.type)]
-        for atom, k in term.parts:
-            if _picks_a_constant(atom) and (k != 1 or term.constant):
-                # Such a select is linear in its test, so it can take in its own factor and the sum's constant.
-                test, chosen, other = atom.args
-                absorbed = self.terms.apply(
-                    "select", atom.type, [test, *(arm * k + term.constant for arm in (chosen, other))]
-                )
-                return self._cheapest([*options, self.spell(term - atom * k - term.constant + absorbed)], 0)
+        if (other := absorbed(term)) is not term:
+            return self._cheapest([*options, self.spell(other)], 0)
         shared, rest = self._split_shared(term)
         if shared:
             options.append(
@@ -268,6 +262,16 @@ class Speller:
             left, right = right, left
         value = make(op, BOOL, (self.spell(left), self.spell(right)))
         return self.prices.add(value, not (self.fits(left) and self.fits(right)))
+
+
+def absorbed(term: Term) -> Term:
+    """A select between constants is linear in its test, so it can take in its own factor and its sum's constant."""
+    for atom, k in term.parts:
+        if _picks_a_constant(atom) and (k != 1 or term.constant):
+            test, *arms = atom.args
+            select = term.table.apply("select", atom.type, [test, *(arm * k + term.constant for arm in arms)])
+            return term - atom * k - term.constant + select
+    return term
 
 
 def _picks_a_constant(atom: Term) -> bool:

@@ -339,7 +339,9 @@ class Terms:
 
     def rebuild(self, term: Term, change: Callable[[Term], Term]) -> Term:
         """The term with `change` applied to each operand, or to each atom of a sum."""
-        args = [change(arg) for arg in term.args]
+        return self.with_args(term, [change(arg) for arg in term.args])
+
+    def with_args(self, term: Term, args: Sequence[Term]) -> Term:
         if tuple(args) == term.args:
             return term
         if term.op != "sum":

@@ -1,0 +1,129 @@
+"""From the proofs for pieces of a value to one chain of steps, which starts at the input and ends at the result."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from eqsat.explain.recording import Recording
+from eqsat.explain.reports import Chain, Explanation, Step
+from eqsat.explain.steps import Draft, Drafter
+from eqsat.explain.wording import Wording, relevant
+from eqsat.ir.kernel import Kernel, Load, Store, operands, walk
+from eqsat.ir.values import Value, conjuncts, postorder, rebuild, row_major, variables
+from eqsat.pipeline import Optimized
+from eqsat.saturate.extraction import lowered
+from eqsat.saturate.settings import describe_spent
+from eqsat.saturate.trace import Pass, Run
+
+_State = tuple[Draft, Value]  # a step, and the whole value after it
+
+
+def explain(recording: Recording) -> Explanation:
+    """Why the result equals the input. For a kernel, there is a chain for each value that saturation replaced."""
+    builder = _Builder(recording)
+    notes = list(recording.result.notes) if isinstance(recording.result, Optimized) else []
+    if isinstance(recording.result, Optimized) and recording.settings.mode == "fast":
+        notes.append("the approximations of fast are made outside the e-graph, and have no steps here")
+    notes += filter(None, [describe_spent(recording.settings.spent)])
+    return Explanation([builder.chain(change) for change in recording.changes], notes)
+
+
+def extent_facts(recording: Recording) -> set[Value]:
+    return set(conjuncts(recording.source.facts)) if isinstance(recording.source, Kernel) else set()
+
+
+class _Builder:
+    def __init__(self, recording: Recording) -> None:
+        self.recording, self.costs = recording, recording.settings.costs
+        self.extents = extent_facts(recording)
+        self.places = _places(recording.source) if isinstance(recording.source, Kernel) else {}
+        self.drafters: dict[Run, Drafter] = {}
+
+    def chain(self, change: Sequence[tuple[Pass, Value]]) -> Chain:
+        states = [state for its_pass, root in change for state in self.through(its_pass, root)]
+        drafts = [draft for draft, _ in states]
+        wholes = [rebuild(change[0][1], {}, lowered), *(whole for _, whole in states)]
+        shown = [*wholes, *(value for each in drafts for value in (each.left, each.right, *each.facts, *each.under))]
+        facts = relevant(change[0][0].condition, shown)
+        words = Wording([*shown, *facts])
+        steps = [_step(draft, words, before, after) for draft, before, after in zip(drafts, wholes, wholes[1:])]
+        alone = not isinstance(self.recording.source, Kernel)
+        return Chain(
+            words(wholes[0]),
+            words(wholes[-1]),
+            self.costs.total(wholes[:1]) if alone else None,
+            self.costs.total(wholes[-1:]) if alone else None,
+            {name: variable.type.name for variable, name in words.names.items()},
+            words.conditions([fact for fact in facts if fact not in self.extents]),
+            words.conditions([fact for fact in facts if fact in self.extents]),
+            steps,
+            self.places.get(wholes[0]),
+        )
+
+    def through(self, its_pass: Pass, root: Value) -> Iterator[_State]:
+        """The steps of each piece in turn, with the variables that stand for other pieces filled in."""
+        pieces = self.recording.pieces[its_pass]
+        standing = {name: rebuild(value, {}, lowered) for name, value in pieces.originals.items()}
+        current: dict[Value, Value] = {}
+        whole = rebuild(root, {}, lowered)
+        for value, piece, run in pieces.under(root):
+            replaced = dict(current)
+            for name in filter(pieces.originals.__contains__, variables(piece)):
+                standing[name] = rebuild(pieces.originals[name], replaced, lowered)
+            fill = partial(rebuild, done=dict(standing), visit=lowered)
+            for draft, state in self.of_piece(run, piece):
+                current[value] = fill(state)
+                whole = rebuild(root, dict(current), lowered)
+                facts, under = list(map(fill, draft.facts)), list(map(fill, draft.under))
+                yield replace(draft, left=fill(draft.left), right=fill(draft.right), facts=facts, under=under), whole
+        result = its_pass.results[its_pass.roots.index(root)]
+        if whole is not result:  # it came to use a piece of another root
+            yield Draft("e-graph", whole, result), result
+
+    def of_piece(self, run: Run, piece: Value) -> list[_State]:
+        """Regrouping comes with any step, so it is one of its own only where it changes the cost."""
+        terms, result = run.classes.terms, run.extraction.chosen[piece]
+        if run not in self.drafters:
+            self.drafters[run] = Drafter(terms, run.written, self.costs)
+        drafter, last = self.drafters[run], piece
+        states: list[_State] = []
+
+        def regroup(value: Value) -> None:
+            if value is not last and (not states or self.costs.total([value]) != self.costs.total([last])):
+                states.append((Draft("regroup", last, value), value))
+
+        rewrites = self.recording.rewrites(run, piece)
+        if rewrites and self.costs.total([start := drafter.spell(terms.read(piece))]) < self.costs.total([piece]):
+            regroup(start)
+            last = start
+        for rewrite, term in rewrites:
+            # An offset is shown as the sum that it stands for, so spelling that out is no step.
+            if "offset" not in (rewrite.before.op, rewrite.after.op) and (value := drafter.spell(term)) is not last:
+                states.append((drafter.draft(rewrite), last := value))
+        regroup(result)
+        return [*states[:-1], (states[-1][0], result)] if states else []
+
+
+def _step(draft: Draft, words: Wording, before: Value, after: Value) -> Step:
+    rule = draft.rule
+    return Step(
+        draft.name,
+        *map(words, (before, after, draft.left, draft.right)),
+        facts=words.conditions(draft.facts),
+        under=words.conditions(draft.under),
+        rule=rule and " ".join(rule.text.partition(":")[2].split()),
+        backward=draft.backward,
+        exact=rule is None or rule.mode == "strict",
+    )
+
+
+def _places(kernel: Kernel) -> dict[Value, str]:
+    """The first statement that uses each value."""
+    places: dict[Value, str] = {}
+    for effect in walk(kernel.body):
+        values = list(operands(effect))
+        if isinstance(effect, Load | Store):
+            values.append(row_major(effect.subscripts, effect.buffer.shape))
+        if effect.place is not None:
+            places |= dict.fromkeys(postorder(values, places), f"{effect.place.file}:{effect.place.line}")
+    return places

@@ -1,0 +1,112 @@
+"""A run of the optimizer with a trace of it, which gives the same result as a run without."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from eqsat.explain.equalities import Equalities
+from eqsat.explain.proofs import Rewrite, flatten
+from eqsat.ir.kernel import Kernel
+from eqsat.ir.source import InputError
+from eqsat.ir.values import Value, postorder, rebuild
+from eqsat.lang.rows import Declaration, Problem, parse_problem
+from eqsat.options import Options
+from eqsat.pipeline import Optimized, optimize, solve
+from eqsat.rules.ranges import Empty
+from eqsat.saturate.extraction import Extraction, lowered
+from eqsat.saturate.pieces import cut_apart
+from eqsat.saturate.settings import Settings
+from eqsat.saturate.terms import Term
+from eqsat.saturate.trace import Pass, Run, Trace
+
+
+class Pieces:
+    """A pass as its e-graphs saw it: in pieces, each of which is a variable to the later ones."""
+
+    def __init__(self, its_pass: Pass) -> None:
+        self.names, self.of = cut_apart(its_pass.roots, its_pass.cuts)
+        self.runs = {piece: run for run in its_pass.runs for piece in run.written}
+        self.originals = {name: value for value, name in self.names.items()}
+
+    def under(self, root: Value) -> Iterator[tuple[Value, Value, Run]]:
+        """Each value that makes up the root, operands first, with its piece and the run that took that."""
+        for value in postorder([root]):
+            if (value in self.names or value is root) and self.of[value] in self.runs:
+                yield value, self.of[value], self.runs[self.of[value]]
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    source: Problem | Kernel
+    result: Value | Optimized
+    settings: Settings
+    trace: Trace
+    _rewrites: dict[tuple[Run, Value], list[tuple[Rewrite, Term]]] = field(default_factory=dict, repr=False)
+    _histories: dict[Run, list[Extraction]] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def pieces(self) -> dict[Pass, Pieces]:
+        return {each: Pieces(each) for each in self.trace.passes if each.results}
+
+    @cached_property
+    def changes(self) -> Sequence[Sequence[tuple[Pass, Value]]]:
+        """For each value that is to be explained, the passes that it went through, and what it was in each."""
+        if not isinstance(self.result, Optimized):
+            return [[(each, each.roots[0]) for each in self.pieces]]
+        kept, found = set(self.result.changes), {}
+        for each in self.pieces:
+            for root, new in zip(each.roots, each.results):
+                old = rebuild(root, {}, lowered)
+                if old is not new and ((old, new, each.condition) in kept or not each.exact):
+                    found[old, new, each.condition] = [(each, root)]
+        return list(found.values())
+
+    @cached_property
+    def _equalities(self) -> Equalities:
+        return Equalities(self.trace)
+
+    def rewrites(self, run: Run, written: Value) -> list[tuple[Rewrite, Term]]:
+        """From a piece to what it became: each rewrite, with the whole term after it."""
+        if (run, written) not in self._rewrites:
+            self._rewrites[run, written] = flatten(self._equalities.proof(run, written))
+        return self._rewrites[run, written]
+
+    def history(self, run: Run) -> list[Extraction]:
+        """For each round, what would have come out had it been the last."""
+        if run not in self._histories:
+            history = [run.extraction] * len(run.journal.rounds)
+            for number, (_, classes) in enumerate(run.journal.rounds[:-1]):
+                with suppress(Empty):  # a range that the run never asked for shows that the place is never reached
+                    history[number] = run.extract(classes)
+            self._histories[run] = history
+        return self._histories[run]
+
+
+def record(
+    source: str | Problem | Kernel,
+    variables: Mapping[str, Declaration] | None = None,
+    /,
+    *,
+    assume: str | None = None,
+    options: Options | None = None,
+    **more: Declaration,
+) -> Recording:
+    """Optimize a kernel, or simplify an expression whose variables are declared as for `eqsat.simplify`."""
+    options = options or Options()
+    if isinstance(source, str):
+        source = parse_problem(source, {**(variables or {}), **more}, assume)
+    elif variables or assume or more:
+        raise InputError("variables and `assume` go with the text of an expression: a kernel or a row has its own")
+    if isinstance(source, Problem):
+        return record_problem(source, options.settings())
+    result = optimize(source, **vars(replace(options, trace=(trace := Trace()))))
+    return Recording(source, result, result.settings, trace)
+
+
+def record_problem(problem: Problem, settings: Settings) -> Recording:
+    settings = replace(settings, trace=(trace := Trace()), spent=Counter())
+    return Recording(problem, solve(problem, settings), settings, trace)

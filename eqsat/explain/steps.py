@@ -1,0 +1,150 @@
+"""A rewrite of terms as a step for a person: its name, its two sides, and the facts that allowed it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from eqsat.explain.proofs import Rewrite
+from eqsat.ir.cost import CostTable
+from eqsat.ir.types import INDEX
+from eqsat.ir.values import Value, apply, conjuncts, const, negation, postorder, substitute, variables
+from eqsat.rules.ranges import Empty, Range, scaled_sum, whole
+from eqsat.rules.syntax import Rule
+from eqsat.saturate.encode import FAR, number_of
+from eqsat.saturate.facts import Facts
+from eqsat.saturate.journal import Absorbed, Fired, Impossible, Ranged, Solved
+from eqsat.saturate.prices import Prices
+from eqsat.saturate.spell import Speller
+from eqsat.saturate.terms import Term, Terms, leans_up
+
+
+@dataclass(frozen=True)
+class Draft:
+    name: str
+    left: Value
+    right: Value
+    facts: Sequence[Value] = ()
+    under: Sequence[Value] = ()
+    rule: Rule | None = None
+    backward: bool = False
+
+
+class _PlainSpeller(Speller):
+    """Writes a sum part by part, largest coefficient first, so that a step changes only the part that it is about."""
+
+    def literally(self, term: Term) -> Value:
+        if term.op != "sum":
+            return super().literally(term)
+        parts = sorted(term.parts, key=lambda part: -abs(part[1]))
+        signed = [(self._scale(self.spell(atom), abs(k), term.type), 1 if k > 0 else -1) for atom, k in parts]
+        if term.constant:
+            signed.append((self._constant(abs(term.constant), term.type), 1 if term.constant > 0 else -1))
+        total, sign = self._add_up(signed, term.type)
+        return total if sign > 0 else self._make("neg", term.type, total)
+
+
+class Drafter:
+    """For one e-graph. A term is spelled as the user wrote it, unless regrouping alone makes it cheaper."""
+
+    def __init__(self, terms: Terms, written: Sequence[Value], costs: CostTable) -> None:
+        prices = Prices(costs, {}, ())
+        prices.add_all(written)
+        self._speller = speller = _PlainSpeller(terms, prices, lambda _: True)
+        for value in postorder(written):
+            term = terms.read(value)
+            if term.args and prices.total([value]) <= prices.total([speller.spell(term)]):
+                speller.values[term] = value
+
+    def spell(self, term: Term) -> Value:
+        return self._speller.spell(term)
+
+    def draft(self, rewrite: Rewrite) -> Draft:
+        name, facts = self._grounds(rewrite)
+        conditions = [each.condition for each in rewrite.journal.outward() if each.condition is not None]
+        under = [part for condition in reversed(conditions) for part in conjuncts(self.spell(condition))]
+        rule = rule_of(rewrite)
+        left, right = self.spell(rewrite.before), self.spell(rewrite.after)
+        return Draft(name, left, right, list(dict.fromkeys(facts)), under, rule, rewrite.backward)
+
+    def _grounds(self, rewrite: Rewrite) -> tuple[str, list[Value]]:
+        subject, result = (rewrite.after, rewrite.before) if rewrite.backward else (rewrite.before, rewrite.after)
+        match rewrite.reason:
+            case Fired(rule) as fired:
+                return rule.instance.rule.name, list(self._guard(fired))
+            case Ranged(ranges) if result.op != "const":
+                return "widen", self._within(ranges)
+            case Ranged(ranges) if _decide(ranges, subject):
+                return "range", self._within(ranges, compared=subject.op in ("ge0", "eq0"))
+            case Ranged():
+                return "known", []
+            case Solved(left, right):
+                return "solve", [apply("eq", self.spell(left), self.spell(right))]
+            case Impossible(condition):
+                return "contradiction", [negation(self.spell(condition))]
+            case Absorbed():
+                return "regroup", []
+        return "e-graph", []
+
+    def _guard(self, fired: Fired) -> Iterator[Value]:
+        """The guard with the matched values put in, and then the bounds that it drew on."""
+        guard = fired.rule.instance.guard
+        bound = {name: self.spell(term) for name, term in fired.used.items()}
+        for name, seen in fired.seen.items():
+            bound[name] = self.spell(seen) if isinstance(seen, Term) else _constant(seen, name)
+        for part in conjuncts(guard):
+            if all(value.op not in ("var", "lo", "hi") for value in postorder([part], bound)):
+                yield substitute(part, bound)
+        tested = variables(*fired.rule.undecided)
+        for name in variables(guard, fired.rule.right):
+            lo, hi = (fired.seen.get(apply(end, name)) if name.type.is_integer else None for end in ("lo", "hi"))
+            if name in tested and name in fired.rule.names and fired.used[name] in fired.ranges:
+                yield from _bounds(bound[name], fired.ranges[fired.used[name]])
+            elif isinstance(lo, int) or isinstance(hi, int):
+                least = lo if isinstance(lo, int) and lo > -FAR else name.type.min
+                yield from _bounds(bound[name], Range(least, hi if isinstance(hi, int) and hi < FAR else name.type.max))
+
+    def _within(self, ranges: Mapping[Term, Range], compared: bool = False) -> list[Value]:
+        """A comparison holds a difference, but a person knows the side of it that varies."""
+        facts: list[Value] = []
+        for term, bounds in ranges.items():
+            if compared:
+                sign = 1 if leans_up(term) else -1
+                shift = -term.constant * sign
+                term, bounds = term * sign + shift, scaled_sum(bounds, sign, Range(shift, shift, 0))
+            facts += _bounds(self.spell(term), bounds)
+        return facts
+
+
+def rule_of(rewrite: Rewrite) -> Rule | None:
+    return rewrite.reason.rule.instance.rule if isinstance(rewrite.reason, Fired) else None
+
+
+def _constant(bits: int, name: Value) -> Value:
+    number = number_of(bits, name.type)
+    return const(name.type.wrap(number) if name.type.wraps else number, name.type)
+
+
+def _decide(ranges: Mapping[Term, Range], term: Term) -> bool:
+    """Whether these ranges are enough to leave the term one value."""
+    facts = Facts(term.table)
+    facts.known.update(ranges)
+    with suppress(Empty):
+        return facts.range(term).stride == 0
+    return False
+
+
+def _bounds(value: Value, bounds: Range) -> list[Value]:
+    """The range as conditions, less those that only restate the width of the type."""
+    (lo, hi, stride), type_ = bounds, value.type
+    if value.op == "const" or bounds == whole(type_):
+        return []
+    if not type_.is_integer:
+        return [value if lo else negation(value)]
+    if lo == hi and type_.min <= lo <= type_.max:
+        return [apply("eq", value, const(lo, type_))]
+    least, most = (-FAR, FAR) if type_ is INDEX else (type_.min, type_.max)
+    facts = [apply("le", const(lo, type_), value)] if least < lo <= most else []
+    facts += [apply("le", value, const(hi, type_))] if least <= hi < most else []
+    if 1 < stride <= most:
+        facts.append(apply("eq", apply("mod", value, const(stride, type_)), const(lo % stride, type_)))
+    return facts

@@ -1,0 +1,75 @@
+"""From saturated classes to the cheapest values that can be found in them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from eqsat.ir.cost import count_divisions
+from eqsat.ir.types import BOOL, INDEX
+from eqsat.ir.values import Value, apply, make, postorder, rebuild
+from eqsat.saturate.choose import Choices
+from eqsat.saturate.classes import Classes
+from eqsat.saturate.polish import polish
+from eqsat.saturate.prices import Prices
+from eqsat.saturate.settings import Settings
+from eqsat.saturate.spell import Speller
+from eqsat.saturate.terms import Term
+
+_MOST_KNOWN = 300  # of the values computed earlier, the latest are offered for sums to build on
+
+
+@dataclass(frozen=True)
+class Extraction:
+    results: Sequence[Value]  # what was written, unless they cost no more and have no more divisions
+    successors: Sequence[tuple[Value, Value]]  # what each written value that is still needed became
+    before: int  # the cost
+    after: int
+    chosen: Mapping[Value, Value]  # for each root, before it is `lowered`
+    origins: Mapping[Value, Value]  # for the values in those, the one with equal operands that was written or spelled
+    speller: Speller
+
+
+def extract(
+    written: Sequence[Value],
+    settings: Settings,
+    weights: Mapping[Value, int],
+    available: Collection[Value],
+    classes: Classes,
+) -> Extraction:
+    terms, effort = classes.terms, settings.effort
+    had = {classes.find(terms.read(value)) for value in postorder(written) if value.type is INDEX}
+
+    def fits(term: Term) -> bool:
+        lo, hi, _ = classes.facts.range(term)
+        return (INDEX.min <= lo and hi <= INDEX.max) or (bool(term.parts) and classes.find(term) in had)
+
+    prices = Prices(settings.costs, weights, available if available else ())
+    prices.add_all(written)
+    speller = Speller(terms, prices, fits)
+    known = [terms.read(value) for value in list(available)[-_MOST_KNOWN:] if value.type is INDEX]
+    leaders = [classes.find(terms.read(value)) for value in written]
+    found = polish(speller, leaders, classes.relations(), known, effort, classes.journal)
+    chosen, origins = dict(zip(written, found)), dict[Value, Value]()
+    if effort.thorough or any(value.type not in (INDEX, BOOL) for value in postorder(found)):
+        chosen, origins = Choices(classes, speller, written, found).best(effort.extractor)
+
+    if settings.egraphs is not None:
+        whole = Choices(classes, speller, written, found, whole=True)
+        settings.egraphs.add(whole.graph, whole.values)
+
+    done: dict[Value, Value] = {}
+    old = [rebuild(value, done, lowered) for value in written]
+    new = [rebuild(chosen[value], done, lowered) for value in written]
+    successors = [(value, done[its]) for value, its in chosen.items() if its in done]
+    prices.add_all(old + new)
+    before, after = prices.total(old), prices.total(new)
+    if after > before or count_divisions(new) > count_divisions(old):
+        new, after, chosen = old, before, dict(zip(written, written))
+    return Extraction(new, successors, before, after, chosen, origins, speller)
+
+
+def lowered(value: Value) -> Value:
+    """Operations that exist only during saturation, as those of the language."""
+    if value.op == "offset":
+        row, width, column = value.args
+        return apply("add", apply("mul", row, width), column)
+    return make("fma", value.type, value.args) if value.op == "fused" else value

@@ -1,0 +1,101 @@
+"""Reports as HTML, for the page and for notebooks. Users' text goes in only through `escape`."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.resources import files
+
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from eqsat.explain.reports import Chain, Explanation, Profile, Ranges, Report, Step, WhyNot
+from eqsat.explain.tables import Sheet, is_short, outcome, profile_notes, range_sheet, round_sheet, rule_sheet
+from eqsat.explain.wording import grounds, marked, shortened
+from eqsat.pipeline import Optimized
+
+_LONGEST = 2000
+
+
+def asset(name: str) -> str:
+    return (files("eqsat.view") / name).read_text("utf-8")
+
+
+def for_notebook(html: str) -> str:
+    """The styles reach nothing outside `.eqsat`, and take their text colour from the notebook."""
+    return f'<style>{asset("reports.css")}</style><div class="eqsat">{html}</div>'
+
+
+def show_optimized(result: Optimized) -> str:
+    """A kernel before and after, for a notebook."""
+    from eqsat.lang.printer import show_kernel
+
+    listings = side_by_side({"before": (show_kernel(result.original), "python"), "after": (result.text(), "python")})
+    return for_notebook(listings + _notes(result.notes))
+
+
+def side_by_side(listings: dict[str, tuple[str, str]]) -> str:
+    """Code under titles, each with the name of its language."""
+    formatter = HtmlFormatter(nowrap=True)
+    panes = (
+        f"<figure><figcaption>{escape(title)}</figcaption>"
+        f"<pre>{highlight(code, get_lexer_by_name(language), formatter)}</pre></figure>"
+        for title, (code, language) in listings.items()
+    )
+    return f'<div class="panes">{"".join(panes)}</div>'
+
+
+def fragment(report: Report) -> str:
+    match report:
+        case Explanation(chains, notes):
+            return ("".join(map(_chain, chains)) or _notes(["no value was replaced"])) + _notes(notes)
+        case Ranges(places):
+            return "".join(_given(place.given) + table(range_sheet(place)) for place in places)
+        case WhyNot():
+            verdict = f"<p><b>{report.verdict}</b>: {_code(report.target)}</p>"
+            return f"<p>answer: {_code(report.answer)}</p>{verdict}<p>{escape(report.reason)}</p>"
+        case Profile():
+            tables = "".join(f"<div>{table(sheet)}</div>" for sheet in (rule_sheet(report), round_sheet(report)))
+            return f'<div class="panes">{tables}</div>{_notes(profile_notes(report))}'
+    raise TypeError(report)
+
+
+def table(sheet: Sheet) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
+        kinds = ("word" if position < sheet.words else "number" for position in range(len(cells)))
+        return f"<tr>{''.join(f'<{tag} class={kind}>{escape(cell)}</{tag}>' for kind, cell in zip(kinds, cells))}</tr>"
+
+    body = "".join(row("td", cells) for cells in sheet.rows)
+    return f"<table><thead>{row('th', sheet.headings)}</thead><tbody>{body}</tbody></table>" if body else ""
+
+
+def _notes(notes: Iterable[str]) -> str:
+    return "".join(f'<p class="note">{escape(note)}</p>' for note in notes)
+
+
+def _given(conditions: Sequence[str]) -> str:
+    return _notes([shortened(f"given {', '.join(conditions)}", _LONGEST)] if conditions else [])
+
+
+def _code(text: str, new: str = "") -> str:
+    stretches = marked(shortened(text, _LONGEST), new)
+    html = "".join(f"<mark>{escape(part)}</mark>" if is_new else escape(part) for part, is_new in stretches)
+    return f"<code>{html}</code>"
+
+
+def _chain(chain: Chain) -> str:
+    whole = is_short(chain)
+    steps = "".join(_step(step, whole or step is chain.steps[-1]) for step in chain.steps)
+    place = f"<p><b>{escape(chain.place)}</b></p>" if chain.place else ""
+    start = f'<p class="state">{_code(chain.before)}</p>'
+    return f'<div class="chain">{place}{_given(chain.given)}{start}<ol>{steps}</ol>{_notes([outcome(chain)])}</div>'
+
+
+def _step(step: Step, whole: bool) -> str:
+    name = (
+        f'<span class="name" title="{escape(step.rule or "")}">{escape(step.name)}{" backward" * step.backward}</span>'
+    )
+    is_all = whole and (step.left, step.right) == (step.before, step.after)
+    change = "" if is_all else f" {_code(step.left)} → {_code(step.right)}"
+    why = f' <span class="note">{escape(shortened(grounds(step), _LONGEST))}</span>'
+    after = f'<p class="state">{"=" if step.exact else "≈"} {_code(step.after, step.right)}</p>' if whole else ""
+    return f"<li>{name}{change}{why}{after}</li>"
