@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from eqsat.codegen.dialect import Dialect
 from eqsat.codegen.knowledge import Bounds, fits
-from eqsat.codegen.machine import binary, cast, choose, helper, promoted, unary, unsigned
+from eqsat.codegen.machine import binary, cast, choose, helper, is_resizing, promoted, unary, unsigned
 from eqsat.ir.ops import OPS
-from eqsat.ir.types import BOOL, I32, I64, INDEX, Type
+from eqsat.ir.types import BOOL, I32, I64, INDEX, U8, U16, Type
 from eqsat.ir.values import Value, const
 
 _RING = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+_CLASH = {"&": lambda mask, bits: bits & ~mask, "|": lambda mask, bits: mask & ~bits}  # bits that cannot be as wanted
 _LOGIC = {"and": "&&", "or": "||", "xor": "!=", "eq": "==", "ne": "!="}
 
 
@@ -68,9 +69,11 @@ def operate(op: str, type_: Type, args: list[Integer], result: Type, exact: bool
         case "lt" | "le" | "eq" | "ne":
             if a.code is b.code:
                 return const(op in ("le", "eq"), BOOL)
-            return binary(OPS[op].symbol, a.to(work), b.to(work))
+            return compare(op, a.to(work), b.to(work))
         case "and" | "or" | "xor":
             return cast(binary(OPS[op].symbol, a.to(promoted(work)), b.to(promoted(work))), result)
+        case "not" if result in (U8, U16) or (a.bounds[0] >= 0 and a.bounds[1] <= 1):  # gcc would warn of a bare `~`
+            return helper(op, result, a.to(result))
         case "not":
             return cast(unary("~", a.to(promoted(result))), result)
         case "min" | "max":
@@ -80,6 +83,17 @@ def operate(op: str, type_: Type, args: list[Integer], result: Type, exact: bool
         case "abs":
             return a.to(result)
     return _shift(op, a, b, work if op == "shr" else result, I64 if type_ is INDEX else type_, result)
+
+
+def compare(op: str, a: Value, b: Value) -> Value:
+    """Of two with one type. Compilers warn of a test like `(x | 4) == 0`, so that is decided here."""
+    for code, wanted in ((a, b), (b, a)) if op in ("eq", "ne") else ():
+        while is_resizing(code) and code.type.bits >= code.args[0].type.bits:
+            code = code.args[0]
+        masks = [arg.data for arg in code.args if arg.op == "const" and wanted.op == "const"]
+        if masks and code.op in _CLASH and code.type.wrap(_CLASH[code.op](masks[0], wanted.data)):
+            return const(op == "ne", BOOL)
+    return binary(OPS[op].symbol, a, b)
 
 
 def select(condition: Value, chosen: Value, other: Value, result: Type) -> Value:

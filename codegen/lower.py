@@ -269,7 +269,7 @@ class Lowering:
     def convert(self, value: Value, target: Type) -> Value:
         code = self.codes[value]
         if target is BOOL:
-            return binary("!=", code, 0)
+            return integers.compare("ne", code, const(0, code.type))
         if not value.type.is_float:
             return floats.from_integer(self.integer(value), target) if target.is_float else code
         if target.is_float:

@@ -247,3 +247,14 @@ def test_a_chain_of_thousands_of_statements(target):
         f"def k(x: index[2]):\n    for i in range(2):\n        v = w = x[i] & 7\n{steps}        x[i] = w"
     )
     Library([kernel], target, flags=["-O0"]).check(kernel, {"x": np.array([3, 4])})
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_forms_that_gcc_misreads_or_warns_of(compiler):
+    floats = ["0.0 - f32(a[i])", "0.0 - abs(f32(a[i]))", "-f32(a[i]) + 0.0", "f32(0.0 - f64(a[i]))"]
+    tests = ["bool(~a[i])", "~a[i] > a[0]", "bool(index(a[i]) | 4)", "index(a[i]) | 1 == 6", "a[i] & 9 != 2"]
+    tests += ["i8(a[i]) | -128 == -127", "i8(a[i]) & -128 == -128", "~index(a[i] == 1) == -2"]
+    lines = [f"out[{k}, i] = f32({text})" for k, text in enumerate(floats + tests)]
+    kernel = parse_kernel("\n    ".join(["def k(a: u8[4], out: f32[12, 4]):\n  for i in range(4):", *lines]))
+    args = {"a": np.array([0, 1, 129, 255], np.uint8), "out": np.zeros((12, 4), np.float32)}
+    Library([kernel], compiler=compiler, flags=["-O3"]).check(kernel, args)

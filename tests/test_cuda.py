@@ -57,14 +57,14 @@ def prefix_reads_the_output(x: i32[4, 8]):
         last = x[b, 7]
         for t in threads(8):
             x[b, t] -= last
-""": ("blockIdx.x", [{}]),
+""": ("blockIdx.x threadIdx.x", [{}]),
     """
 def store_beside_threads(x: i32[4, 8], count: i32[4]):
     for b in grid(4):
         count[b] += 1
         for t in threads(8):
             x[b, t] += 1
-""": ("blockIdx.x", [{}]),
+""": ("blockIdx.x threadIdx.x", [{}]),
     """
 def two_nests(x: i32[4, 8], out: i32[4, 8]):
     for b in grid(4):
@@ -73,13 +73,13 @@ def two_nests(x: i32[4, 8], out: i32[4, 8]):
             s[t] = x[b, t]
         for t in threads(b + 1):
             out[b, t] = s[7 - t]
-""": ("blockIdx.x", [{}]),
+""": ("blockIdx.x threadIdx.x", [{}]),
     """
 def ragged(x: i32[4, 8]):
     for b in grid(4):
         for t in threads(b + 1):
             x[b, t] += 1
-""": ("blockIdx.x", [{}]),
+""": ("blockIdx.x threadIdx.x", [{}]),
     """
 def two_grids(x: i32[8], out: i32[8]):
     for b in grid(8):

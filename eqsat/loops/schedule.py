@@ -81,7 +81,7 @@ class Shaper:
     def _for_cpu(self, kernel: Kernel, mode: FloatMode) -> Kernel:
         kernel = self._run(self._run(self._marked(kernel), "merge"), "tighten", reductions=False)
         kernel = self.tidy(self._run(self._marked(kernel), "renumber"))
-        kernel = self._repeated(kernel, "split", _MOST_SPLITS)
+        kernel = self._repeated(self._repeated(kernel, "split", _MOST_SPLITS), "whole", 1)
         kernel = self._run(kernel, "speculate", inputs=frozenset(kernel.buffers) - written(kernel.body))
         kernel = self._repeated(self._run(self._run(kernel, "remember"), "reorder"), "cut", _MOST_CUTS)
         kernel = self._repeated(self._run(kernel, "tighten"), "renumber", 1)
@@ -92,7 +92,7 @@ class Shaper:
     def _for_gpu(self, kernel: Kernel, levels: Collection[str]) -> Kernel:
         is_placed = levels or any(map(is_independent, loops_in(kernel.body))) or "spread" in self.without
         kernel = kernel if is_placed else self._spread(kernel)
-        return self._run(kernel if "threads" in levels else self._run(kernel, "distribute"), "whole")
+        return self._run(kernel if "threads" in levels else self._run(kernel, "distribute"), "whole", launched=True)
 
     def _spread(self, kernel: Kernel) -> Kernel:
         marked = self._marked(kernel)
