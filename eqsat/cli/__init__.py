@@ -15,6 +15,7 @@ from eqsat.cli.prove import prove
 from eqsat.cli.rules import rules
 from eqsat.cli.run import bench, verify
 from eqsat.cli.simplify import SimplifyCommand, simplify
+from eqsat.cli.sweep import sweep
 from eqsat.cli.workbench import COMMANDS
 from eqsat.ir.source import InputError
 
@@ -27,7 +28,7 @@ app = typer.Typer(
 )
 app.command()(opt)
 app.command(cls=SimplifyCommand)(simplify)
-for command in (verify, bench, extract, prove, rules, fuzz, *COMMANDS):
+for command in (verify, bench, extract, prove, rules, fuzz, *COMMANDS, sweep):
     app.command()(command)
 
 

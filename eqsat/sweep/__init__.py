@@ -1,1 +1,1 @@
-"""Runs configurations over corpora, and compares them."""
+"""Sweeps: many configurations of the optimizer over many inputs. Start at `api`."""

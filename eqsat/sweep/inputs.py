@@ -1,0 +1,48 @@
+"""The expressions and kernels that a sweep runs on."""
+
+from pathlib import Path
+
+import msgspec
+
+from eqsat.ir.cost import CostTable
+from eqsat.ir.kernel import Kernel
+from eqsat.ir.source import InputError
+from eqsat.lang.files import load_kernel
+from eqsat.lang.graph import parse_graph
+from eqsat.lang.kernel import parse_kernel
+from eqsat.lang.rows import Problem, Row, locate, parse_row
+from eqsat.lang.source import read_text
+from eqsat.options import Options
+from eqsat.saturate.kernels import cost
+from eqsat.sweep.jobs import Input
+
+
+def read_inputs(path: Path, kernel: str | None = None) -> list[Input]:
+    """The rows of an expression file, or the kernel of a `.py` or `.json` file. Raises `InputError` for a bad one."""
+    text = read_text(path)
+    if kernel or path.suffix.lower() in (".py", ".json"):
+        return [Input(f"{path.name}::{kernel}" if kernel else path.name, text, load_kernel(path, kernel).name)]
+    return [_row(path, number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+
+
+def _row(path: Path, number: int, line: str) -> Input:
+    try:
+        parse_row(line)
+    except InputError as error:
+        raise locate(error, str(path), number, line) from None
+    row = msgspec.json.decode(line, type=Row)
+    name = f"{path.name}:{number}" if row.id is None else str(row.id)
+    return Input(name, msgspec.json.encode(msgspec.structs.replace(row, id=None)).decode())
+
+
+def parse_input(given: Input) -> Problem | Kernel:
+    if given.kernel is None:
+        return parse_row(given.text)
+    is_graph = given.text.lstrip().startswith("{")
+    return parse_graph(given.text, given.name) if is_graph else parse_kernel(given.text, given.name, given.kernel)
+
+
+def price(subject: Problem | Kernel, costs: CostTable) -> int:
+    if isinstance(subject, Problem):
+        return costs.total([subject.value])
+    return cost(subject, Options(costs=costs).settings())

@@ -1,0 +1,106 @@
+"""One run of the optimizer, as data. A job holds contents and never paths, so it can run on any machine."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from eqsat.ir.cost import CostTable
+from eqsat.ir.types import FloatMode
+from eqsat.options import Target
+from eqsat.saturate.settings import Effort
+
+Status = Literal["ok", "time", "memory", "error", "crash"]
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`Options`, with each file read."""
+
+    target: Target
+    float: FloatMode
+    effort: Effort
+    costs: CostTable
+    rules: tuple[RuleSet, ...] = ()
+    without: tuple[str, ...] = ()
+    trust: tuple[str, ...] = ()
+
+    def leaving_out(self, *names: str) -> "Setup":
+        return replace(self, without=tuple(sorted({*self.without, *names})))
+
+    def adding(self, rules: RuleSet) -> "Setup":
+        return replace(self, rules=(*self.rules, rules))
+
+
+# With any added rule, all rules also see sums as they were written, which changes some results by itself. This one
+# never fires, so a setup that has it differs from one with real rules only by what those do.
+CONTROL = RuleSet("_control", "_control [index]: -x => -x  when False")
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    text: str  # a row, or a kernel's file
+    kernel: str | None = None  # its name, unless this is a row
+
+
+@dataclass(frozen=True)
+class Job:
+    input: Input
+    setup: Setup
+    yardstick: CostTable  # prices the result, so that setups with different tables can be compared
+    code: str
+
+    @cached_property
+    def key(self) -> str:
+        """A digest of all that decides the outcome."""
+        parts = self.input.text, self.input.kernel, self.setup, self.yardstick, self.code
+        return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """For each job."""
+
+    seconds: float = 60  # of CPU time
+    megabytes: float = 2000  # resident, for the whole process
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    text: str  # the result, or what went wrong
+    seconds: float = 0
+    cost: int | None = None
+    divisions: int | None = None
+    exceeded: float | None = None  # the limit that stopped it
+    matched: tuple[str, ...] | None = None  # the rules that matched anything, if it finished
+
+    def stands(self, limits: Limits) -> bool:
+        """Whether there is nothing to gain from running the job again."""
+        if self.exceeded is None:
+            return self.status != "crash"
+        return (limits.seconds if self.status == "time" else limits.megabytes) <= self.exceeded
+
+
+def code_digest() -> str:
+    """Of eqsat's source and rules, and of the versions of the libraries that search."""
+    digest = hashlib.sha256(" ".join(map(version, ("egglog", "highspy"))).encode())
+    # In a checkout, the last three lie beside the first and not inside it.
+    packages = ("eqsat", "eqsat.codegen", "eqsat.extract", "eqsat.rules")
+    folders = [Path(import_module(package).__path__[0]) for package in packages]
+    files = {file for folder in folders for pattern in ("*.py", "*.rules") for file in folder.rglob(pattern)}
+    for content in sorted(file.read_text("utf-8") for file in files):
+        digest.update(content.encode())
+    return digest.hexdigest()[:16]

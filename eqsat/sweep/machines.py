@@ -1,0 +1,52 @@
+"""Where jobs run: this machine or a Dask cluster. Either is an executor whose threads call `run_batch`."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from uuid import uuid4
+
+from eqsat.ir.source import InputError
+from eqsat.sweep.jobs import Outcome
+from eqsat.sweep.sandbox import end_sweep, run_batch
+from eqsat.workers import cores
+
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Machines:
+    submit: Callable[[bytes], Future[list[Outcome]]]
+    rows: int  # in one batch
+
+
+@contextmanager
+def local(processes: int | None) -> Iterator[Machines]:
+    sweep, executor = uuid4().hex, ThreadPoolExecutor(processes or cores())
+    try:
+        yield Machines(partial(executor.submit, run_batch, sweep), rows=1)
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)
+        end_sweep(sweep)
+        executor.shutdown()
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[Machines]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a scheduler needs Dask: pip install 'eqsat[dask]'") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, TypeError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    sweep = uuid4().hex
+    with closing(client):
+        try:
+            # Scheduling a task costs a good part of what a row does, so rows travel several at a time.
+            yield Machines(partial(client.get_executor(pure=False).submit, run_batch, sweep), rows=8)
+        finally:
+            with suppress(Exception):  # the cluster may be gone, and children leave by themselves once idle
+                client.run(end_sweep, sweep, on_error="ignore", callback_timeout=0.5)

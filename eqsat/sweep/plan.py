@@ -1,0 +1,167 @@
+"""A sweep's TOML file, read and checked before anything runs."""
+
+import glob
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from msgspec import Meta
+
+from eqsat.ir.types import FloatMode
+from eqsat.lang.costs import load_costs
+from eqsat.lang.expression import suggestion
+from eqsat.options import Options, Target
+from eqsat.rules.catalog import REGROUP, Selection, load_rules
+from eqsat.saturate.settings import EFFORTS, EffortName, Extractor
+from eqsat.sweep.inputs import read_inputs
+from eqsat.sweep.jobs import CONTROL, Input, Limits, RuleSet, Setup
+from eqsat.sweep.toml import Kind, Table, read_table
+
+
+def _one_of(choices: Any) -> Kind:
+    return Kind(choices, "one of " + ", ".join(f'"{choice}"' for choice in get_args(choices)))
+
+
+_Text = Annotated[str, Meta(pattern=r"\A[^\x00]+\Z")]
+_NAMES = Kind(list[_Text], "a list of names in quotes")
+_FILES = Kind(list[_Text], "a list of files in quotes")
+_SOME = Kind(bool | list[_Text], "true, false or a list of names in quotes")
+_LIMIT = Kind(Annotated[float, Meta(gt=0, le=1e8)], "a number above 0, up to 1e8")
+_BUDGETS = ("rounds", "nodes", "nesting", "candidates", "passes")
+# A variant may give a list for any of these, and then stands for each combination.
+_CHOICES = {
+    "target": _one_of(Target),
+    "float": _one_of(FloatMode),
+    "effort": _one_of(EffortName),
+    "extractor": _one_of(Extractor),
+    "costs": Kind(_Text, "a file in quotes"),
+    **dict.fromkeys(_BUDGETS, Kind(Annotated[int, Meta(ge=0, le=10**9)], "a whole number from 0 to 1,000,000,000")),
+}
+_ADDITIONS = {"rules": _FILES, "without": _NAMES, "trust": _NAMES}  # a variant's add to the baseline's
+
+
+@dataclass(frozen=True)
+class Plan:
+    inputs: list[Input]
+    baseline: Setup
+    variants: dict[str, Setup]
+    sets: list[str]  # to leave out, one at a time
+    rules: list[str]  # likewise
+    minimize: bool
+    limits: Limits
+    files: list[Path]  # all that were read
+
+
+def read_plan(path: Path) -> Plan:
+    """Also proves the rules that it adds. The files that it names are found from its own folder."""
+    file = read_table(path).allowing(["inputs", "baseline", "variants", "leave_out", "limits"])
+    reader = _Reader(path.parent, [path])
+    inputs = list(reader.inputs(file))
+    if not inputs:
+        raise file.error("inputs", 'there is nothing to run on: write inputs = ["rows.jsonl", "kernels/*.py"]')
+    base = file.table("baseline").allowing([*_CHOICES, *_ADDITIONS])
+    options = reader.options(base)
+    setups = {"baseline": setup_of(options)}
+    for name in (variants := file.table("variants")).entries:
+        for label, variant in _combinations(name, variants.table(name).allowing([*_CHOICES, *_ADDITIONS])):
+            if label in (*setups, "minimal") or label.startswith("without "):
+                raise variants.error(name, f"the name {label} is taken: choose another")
+            setups[label] = setup_of(reader.options(base, variant))
+    if any(setup.rules for setup in setups.values()):
+        setups = {name: setup.adding(CONTROL) for name, setup in setups.items()}
+
+    leave_out = file.table("leave_out").allowing(["sets", "rules", "minimize"])
+    sets, rules = _sets(leave_out, options), _rules(leave_out, options.settings().rules)
+    minimize = leave_out.get("minimize", Kind(bool, "true or false"), False)
+    if minimize and not rules:
+        raise leave_out.error("minimize", "say which rules it may drop, as with rules = true")
+    given = file.table("limits").allowing(["seconds", "megabytes"])
+    limits = Limits(**{key: given.get(key, _LIMIT) for key in given.entries})
+    return Plan(inputs, setups.pop("baseline"), setups, sets, rules, minimize, limits, reader.files)
+
+
+def setup_of(options: Options) -> Setup:
+    settings, paths = options.settings(), [Path(path) for path in options.rules]
+    # Only the rules' own text, so that editing a comment runs nothing again.
+    rules = tuple(RuleSet(path.stem, "\n".join(rule.text for rule in load_rules(path))) for path in paths)
+    trust = tuple(sorted(rule.name for rule in settings.rules.trusted))
+    setup = Setup(options.target, options.float, settings.effort, settings.costs, rules, trust=trust)
+    return setup.leaving_out(*options.left_out)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    folder: Path
+    files: list[Path] = field(default_factory=list)
+
+    def _file(self, name: str) -> Path:
+        self.files.append(self.folder / name)
+        return self.files[-1]
+
+    def inputs(self, file: Table) -> Iterator[Input]:
+        seen = set()
+        for entry in file.get("inputs", _FILES, []):
+            pattern, _, kernel = entry.partition("::")
+            exact = (self.folder / pattern).exists()
+            names = [pattern] if exact else sorted(glob.glob(pattern, root_dir=self.folder, recursive=True))
+            if not names:
+                raise file.error("inputs", f"no file matches {self.folder / pattern}")
+            for path in map(self._file, names):
+                if (path.resolve(), kernel) not in seen:
+                    seen.add((path.resolve(), kernel))
+                    with file.blaming("inputs"):
+                        yield from read_inputs(path, kernel or None)
+
+    def options(self, *tables: Table) -> Options:
+        """Later tables override earlier ones."""
+        homes = {key: table for table in tables for key in table.entries if key in _CHOICES}
+        chosen = {key: table.get(key, _CHOICES[key]) for key, table in homes.items()}
+        changes = {key: chosen[key] for key in (*_BUDGETS, "extractor") if key in chosen}
+        effort = replace(EFFORTS[chosen.get("effort", "default")], **changes)
+        options = Options(effort=effort, **{key: chosen[key] for key in ("target", "float") if key in chosen})
+        if "costs" in chosen:
+            with homes["costs"].blaming("costs"):
+                options = replace(options, costs=load_costs(self._file(chosen["costs"]), options.settings().costs))
+        rules: dict[Path, None] = {}
+        for table in tables:
+            for path in map(self._file, table.get("rules", _FILES, [])):
+                with table.blaming("rules"):
+                    rules[path] = None
+                    load_rules(path)
+        without, trust = (
+            [name for each in tables for name in each.get(key, _NAMES, [])] for key in ("without", "trust")
+        )
+        options = replace(options, rules=tuple(rules), without=without, trust=trust)
+        with tables[-1].blaming("without"):
+            options.settings()
+        return options
+
+
+def _combinations(name: str, variant: Table) -> Iterator[tuple[str, Table]]:
+    lists = {key: each for key, each in variant.entries.items() if key in _CHOICES and isinstance(each, list)}
+    for key in (key for key, each in lists.items() if not each):
+        raise variant.error(key, f"give {key} at least one value")
+    for values in product(*lists.values()):
+        label = " ".join([name, *(f"{key}={value}" for key, value in zip(lists, values))])
+        yield label, replace(variant, entries=variant.entries | dict(zip(lists, values)))
+
+
+def _sets(leave_out: Table, baseline: Options) -> list[str]:
+    asked = leave_out.get("sets", _SOME, False)
+    if asked is True:
+        selection = baseline.settings().rules
+        return [*dict.fromkeys(rule.group for rule in selection.rules), *[REGROUP] * selection.regroup]
+    with leave_out.blaming("sets"):
+        replace(baseline, without=[*baseline.without, *(asked or ())]).settings()
+    return list(dict.fromkeys(asked or ()))
+
+
+def _rules(leave_out: Table, selection: Selection) -> list[str]:
+    known = {name for rule in selection.rules for name in (rule.name, rule.group)}
+    asked = leave_out.get("rules", _SOME, False)
+    asked = known if asked is True else asked or ()
+    for name in (name for name in asked if name not in known):
+        raise leave_out.error("rules", f"the baseline has no rule or rule set named {name}{suggestion(name, known)}")
+    return list(dict.fromkeys(rule.name for rule in selection.rules if rule.name in asked or rule.group in asked))
