@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from eqsat.cli.discover import discover
 from eqsat.cli.extract import extract
 from eqsat.cli.fuzz import fuzz
 from eqsat.cli.messages import say
@@ -28,7 +29,7 @@ app = typer.Typer(
 )
 app.command()(opt)
 app.command(cls=SimplifyCommand)(simplify)
-for command in (verify, bench, extract, prove, rules, fuzz, *COMMANDS, sweep):
+for command in (verify, bench, extract, prove, rules, fuzz, *COMMANDS, sweep, discover):
     app.command()(command)
 
 

@@ -1,1 +1,1 @@
-"""Finds new rules by enumerating terms."""
+"""Finds new rules by enumerating terms. Start at `api`."""

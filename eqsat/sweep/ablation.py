@@ -15,17 +15,21 @@ class Trial:
     results: Sequence[Result]
 
     def touched_by(self, rules: Collection[str]) -> list[int]:
-        """The inputs on which leaving out the rules could matter. One that matched nothing had no effect."""
-        matches = (result.outcome.matched for result in self.results)
-        return [at for at, matched in enumerate(matches) if matched is None or any(name in rules for name in matched)]
+        """The inputs on which leaving out the rules could matter. That is all of them, unless this was traced."""
+        return [at for at, result in enumerate(self.results) if result.outcome.may_use(rules)]
 
     def amended(self, rules: Collection[str], results: Mapping[int, Result]) -> "Trial":
         amended = [results.get(at, result) for at, result in enumerate(self.results)]
         return Trial(self.setup.leaving_out(*rules), amended)
 
 
+def _trace(runner: Runner, inputs: Sequence[Input], setup: Setup) -> Trial:
+    return Trial(setup, runner.run("tracing", [(setup, each) for each in inputs], traced=True))
+
+
 def leave_each_out(runner: Runner, inputs: Sequence[Input], baseline: Trial, rules: Sequence[str]) -> dict[str, Trial]:
-    touched = {rule: baseline.touched_by([rule]) for rule in rules}
+    traced = _trace(runner, inputs if rules else [], baseline.setup)
+    touched = {rule: traced.touched_by([rule]) for rule in rules}
     wanted = [(baseline.setup.leaving_out(rule), inputs[at]) for rule in rules for at in touched[rule]]
     results = iter(runner.run("leaving out rules", wanted))
     return {rule: baseline.amended([rule], dict(zip(touched[rule], results))) for rule in rules}
@@ -49,7 +53,7 @@ def minimize(runner: Runner, inputs: Sequence[Input], baseline: Trial, alone: Ma
         # An input that has missed one of these rules before is likely to again, which saves running the others.
         suspects = sorted({at for rule in rules for at in witnesses[rule][:1]}.intersection(touched))
         for positions in (suspects, touched):
-            results = dict(zip(positions, runner.run(doing, [(setup, inputs[at]) for at in positions])))
+            results = dict(zip(positions, runner.run(doing, [(setup, inputs[at]) for at in positions], traced=True)))
             if hurt := worse(results):
                 break
         else:
@@ -59,13 +63,14 @@ def minimize(runner: Runner, inputs: Sequence[Input], baseline: Trial, alone: Ma
         witnesses[rules[0]] = hurt
         return current
 
-    current, previous = drop(baseline, [rule for rule in alone if not witnesses[rule]]), None
+    needless = [rule for rule in alone if not witnesses[rule]]
+    current, previous = drop(_trace(runner, inputs, baseline.setup), needless), None
     while current is not previous:  # a rule may have been needed only to undo one that has gone since
         previous = current
         for rule in alone:
             if rule not in current.setup.without:
                 current = drop(current, [rule])
-    return current
+    return Trial(current.setup, runner.run("running the minimal set", [(current.setup, each) for each in inputs]))
 
 
 def _is_worse(result: Result, reference: Result) -> bool:

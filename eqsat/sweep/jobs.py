@@ -1,6 +1,7 @@
 """One run of the optimizer, as data. A job holds contents and never paths, so it can run on any machine."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
@@ -39,8 +40,8 @@ class Setup:
     def leaving_out(self, *names: str) -> "Setup":
         return replace(self, without=tuple(sorted({*self.without, *names})))
 
-    def adding(self, rules: RuleSet) -> "Setup":
-        return replace(self, rules=(*self.rules, rules))
+    def adding(self, *rules: RuleSet) -> "Setup":
+        return replace(self, rules=(*self.rules, *rules))
 
 
 # With any added rule, all rules also see sums as they were written, which changes some results by itself. This one
@@ -61,11 +62,12 @@ class Job:
     setup: Setup
     yardstick: CostTable  # prices the result, so that setups with different tables can be compared
     code: str
+    traced: bool = False  # whether to note the rules that match, which makes its time too long
 
     @cached_property
     def key(self) -> str:
         """A digest of all that decides the outcome."""
-        parts = self.input.text, self.input.kernel, self.setup, self.yardstick, self.code
+        parts = self.input.text, self.input.kernel, self.setup, self.yardstick, self.code, self.traced
         return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]
 
 
@@ -85,7 +87,11 @@ class Outcome:
     cost: int | None = None
     divisions: int | None = None
     exceeded: float | None = None  # the limit that stopped it
-    matched: tuple[str, ...] | None = None  # the rules that matched anything, if it finished
+    matched: tuple[str, ...] | None = None  # the rules that matched anything, if it was traced and finished
+
+    def may_use(self, rules: Collection[str]) -> bool:
+        """False only if it would be the same without the rules, since none of them matched."""
+        return self.matched is None or any(name in rules for name in self.matched)
 
     def stands(self, limits: Limits) -> bool:
         """Whether there is nothing to gain from running the job again."""

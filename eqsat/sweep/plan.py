@@ -13,7 +13,7 @@ from eqsat.ir.types import FloatMode
 from eqsat.lang.costs import load_costs
 from eqsat.lang.expression import suggestion
 from eqsat.options import Options, Target
-from eqsat.rules.catalog import REGROUP, Selection, load_rules
+from eqsat.rules.catalog import Selection, load_rules
 from eqsat.saturate.settings import EFFORTS, EffortName, Extractor
 from eqsat.sweep.inputs import read_inputs
 from eqsat.sweep.jobs import CONTROL, Input, Limits, RuleSet, Setup
@@ -151,8 +151,7 @@ def _combinations(name: str, variant: Table) -> Iterator[tuple[str, Table]]:
 def _sets(leave_out: Table, baseline: Options) -> list[str]:
     asked = leave_out.get("sets", _SOME, False)
     if asked is True:
-        selection = baseline.settings().rules
-        return [*dict.fromkeys(rule.group for rule in selection.rules), *[REGROUP] * selection.regroup]
+        return list(dict.fromkeys(rule.group for rule in baseline.settings().rules.rules))
     with leave_out.blaming("sets"):
         replace(baseline, without=[*baseline.without, *(asked or ())]).settings()
     return list(dict.fromkeys(asked or ()))

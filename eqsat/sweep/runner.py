@@ -39,9 +39,9 @@ class Runner:
     code: str = field(default_factory=code_digest)
     ran: set[str] = field(default_factory=set)  # the keys of the jobs that were not in the store
 
-    def run(self, doing: str, wanted: Iterable[tuple[Setup, Input]]) -> list[Result]:
+    def run(self, doing: str, wanted: Iterable[tuple[Setup, Input]], traced: bool = False) -> list[Result]:
         """In order. Keep one setup's jobs together, since a process takes time to change its rules."""
-        jobs = [Job(given, setup, self.yardstick, self.code) for setup, given in wanted]
+        jobs = [Job(given, setup, self.yardstick, self.code, traced) for setup, given in wanted]
         found = {job.key: outcome for job in jobs if (outcome := self._stored(job))}
         if missing := list({job.key: job for job in jobs if job.key not in found}.values()):
             found.update(self.progress(self._execute(missing), doing, len(missing)))

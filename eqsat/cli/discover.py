@@ -1,0 +1,88 @@
+"""`eqsat discover`."""
+
+import json
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from eqsat.cli import flags
+from eqsat.cli.messages import counted, progress, say
+from eqsat.cli.rules import AsJson
+from eqsat.cli.streams import Output, result_stream
+from eqsat.cli.sweep import Scheduler
+
+if TYPE_CHECKING:
+    from eqsat.discover.api import Discovery
+
+_CAUSES = {
+    "derived": "that the current rules derive",
+    "implied": "that follow from new ones",
+    "refuted": "refuted",
+    "unknown": "neither proved nor refuted",
+    "idle": "proved, which the optimizer cannot apply",
+    "untried": "not tried: raise --most",
+}
+_SHOWN = 10
+
+
+def discover(
+    ops: Annotated[str, Option(metavar="WORDS", help='The operations, such as "+ - min max <= and select".')],
+    leaves: Annotated[
+        str, Option(metavar="WORDS", help="Numbers, and letters: lower-case for any value, upper-case for a constant.")
+    ] = "x y z 0 1",
+    types: Annotated[
+        list[str] | None, Option("--type", metavar="TYPE", help="A type or a group. Repeatable.  [default: index]")
+    ] = None,
+    size: Annotated[int, Option(min=1, max=8, metavar="N", help="The most operations in a term.")] = 2,
+    when: Annotated[str | None, Option(metavar="CONDITION", help="What a rule's guard may ask of the letters.")] = None,
+    corpus: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Rank by savings on these rows, or this kernel. Repeatable.")
+    ] = None,
+    most: Annotated[int, Option(min=1, max=10_000, metavar="N", help="Stop after this many rules.")] = 100,
+    output: Output = None,
+    costs: flags.Costs = None,
+    rules: flags.Rules = None,
+    without: flags.Without = None,
+    trust: flags.Trust = None,
+    seed: flags.Seed = 0,
+    jobs: flags.Jobs = None,
+    scheduler: Scheduler = None,
+    as_json: AsJson = False,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Find and prove rules that the optimizer lacks, and write them as a rule file."""
+    from eqsat.discover import api
+
+    inputs = [*(corpus or ()), *(rules or ()), *([costs] if costs else [])]
+    with result_stream(output, inputs) as stream:
+        found = api.discover(
+            ops,
+            leaves=leaves,
+            types=types or "index",
+            size=size,
+            when=when,
+            corpus=corpus or (),
+            options=flags.options(rules, without, trust, costs=costs),
+            most=most,
+            seed=seed,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=partial(progress, quiet=quiet),
+        )
+        stream.write(json.dumps(asdict(found)) + "\n" if as_json else found.text())
+    if not quiet:
+        _describe(found, bool(corpus))
+
+
+def _describe(found: "Discovery", ranked: bool) -> None:
+    say(f"{counted(found.terms, 'term')} in {counted(found.groups, 'group')}: {counted(found.candidates, 'candidate')}")
+    for cause, words in _CAUSES.items():
+        if cause in found.dropped:
+            say(f"{found.dropped[cause]:7,} {words}")
+    paying = [rule for rule in found.rules if rule.saving > 0]
+    say((f"{len(found.rules):7,} new and proved", "green"), f", {len(paying):,} with a saving on the corpus" * ranked)
+    for rule in paying[:_SHOWN]:
+        say((f"saves {rule.saving:,}: ", "green"), rule.text)

@@ -1,0 +1,96 @@
+"""Discovery from start to end: enumerate, drop what is known, prove, and rank."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+
+from eqsat.discover.grammar import read_grammar
+from eqsat.discover.novelty import Sieve
+from eqsat.discover.ranking import savings
+from eqsat.discover.samples import ordinary_constants, sample
+from eqsat.discover.terms import Enumeration
+from eqsat.options import Options
+from eqsat.rules.catalog import built_in_rules
+from eqsat.sweep.inputs import read_inputs
+from eqsat.sweep.jobs import Limits
+from eqsat.sweep.plan import setup_of
+from eqsat.sweep.runner import Progress, open_runner, silently
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    text: str  # its line in a rule file
+    gain: int  # its left side's cost, less its right side's
+    saving: int = 0  # on the corpus
+    wins: int = 0
+    losses: int = 0
+
+
+@dataclass(frozen=True)
+class Discovery:
+    rules: list[Found]  # the best first
+    terms: int
+    groups: int
+    candidates: int
+    dropped: dict[str, int]  # how many candidates, by cause
+
+    def text(self) -> str:
+        """A rule file."""
+        return "".join(f"{_comment(rule)}{rule.text}\n" for rule in self.rules)
+
+
+def discover(
+    ops: str,
+    *,
+    leaves: str = "x y z 0 1",
+    types: str | Sequence[str] = "index",
+    size: int = 2,
+    when: str | None = None,
+    corpus: Iterable[str | PathLike[str]] = (),
+    options: Options | None = None,
+    most: int = 100,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silently,
+) -> Discovery:
+    """Up to `most` proved rules that the optimizer lacks under `options`, between terms of up to `size` operations.
+
+    `ops` and `leaves` are words between spaces, such as `"+ - min <="` and `"x y K 0"`.
+    """
+    grammar = read_grammar(ops, leaves, [types] if isinstance(types, str) else types, when)
+    options = options or Options()
+    setup, inputs = setup_of(options), [given for path in corpus for given in read_inputs(Path(path))]
+    points = sample(grammar, seed)
+    enumeration = Enumeration(grammar, setup.costs, dict(points))
+    enumeration.run(size)
+    candidates = enumeration.candidates()
+
+    current = (*built_in_rules(), *options.settings().rules.rules)
+    taken = {*setup.without, *(name for rule in current for name in (rule.name, rule.group))}
+    with open_runner(None, setup.costs, Limits(), jobs, scheduler, progress) as runner:
+        sieve = Sieve(runner, grammar, ordinary_constants(points), taken)
+        # The rules that are found are exact, so one is not known merely because an inexact one does better.
+        new = list(islice(sieve.new_rules(replace(setup, float="strict"), candidates), most))
+        saved = savings(runner, setup, [rule for _, rule in new], inputs if new else [])
+
+    rules = [
+        Found(rule.name, rule.text, each.left_cost - each.right_cost, sum(its), *_wins_and_losses(its))
+        for (each, rule), its in zip(new, saved)
+    ]
+    rules.sort(key=lambda rule: (-rule.saving, -rule.gain))
+    dropped = sieve.dropped + Counter(untried=len(candidates) - len(new) - sieve.dropped.total())
+    return Discovery(rules, enumeration.count, len(enumeration.groups), len(candidates), dict(dropped))
+
+
+def _wins_and_losses(saved: Sequence[int]) -> tuple[int, int]:
+    return sum(each > 0 for each in saved), sum(each < 0 for each in saved)
+
+
+def _comment(rule: Found) -> str:
+    changes = f"{rule.wins:,} cheaper, {rule.losses:,} dearer"
+    return f"# Saves {rule.saving:,} on the corpus: {changes}.\n" if rule.wins or rule.losses else ""
