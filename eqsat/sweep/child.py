@@ -66,7 +66,7 @@ def _options(setup: Setup, folder: Path) -> Options:
 
 
 def _run(job: Job, options: Options, settings: Settings, limits: Limits) -> Outcome:
-    start = time.process_time()
+    start = time.thread_time()  # the process's clock moves in ticks while a timer runs on it
     signal.setitimer(signal.ITIMER_PROF, limits.seconds)  # its signal ends the process, even inside native code
     try:
         outcome = _measure(job, options, settings)
@@ -77,7 +77,7 @@ def _run(job: Job, options: Options, settings: Settings, limits: Limits) -> Outc
     except Exception as error:  # a fault in eqsat, on one input, is a finding like any other
         outcome = Outcome("error", f"{type(error).__name__}: {error}")
     signal.setitimer(signal.ITIMER_PROF, 0)
-    return replace(outcome, seconds=time.process_time() - start)
+    return replace(outcome, seconds=time.thread_time() - start)
 
 
 def _measure(job: Job, options: Options, settings: Settings) -> Outcome:

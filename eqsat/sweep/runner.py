@@ -36,7 +36,7 @@ class Runner:
     yardstick: CostTable
     limits: Limits
     progress: Progress
-    code: str = field(default_factory=code_digest)
+    code: str
     ran: set[str] = field(default_factory=set)  # the keys of the jobs that were not in the store
 
     def run(self, doing: str, wanted: Iterable[tuple[Setup, Input]], traced: bool = False) -> list[Result]:
@@ -86,4 +86,4 @@ def open_runner(
     if scheduler is not None and jobs is not None:
         raise InputError("--jobs is for local processes: with --scheduler, each thread of a worker runs one job")
     with local(jobs) if scheduler is None else cluster(scheduler) as machines, open_store(results) as store:
-        yield Runner(store, machines, yardstick, limits, progress)
+        yield Runner(store, machines, yardstick, limits, progress, code_digest())
