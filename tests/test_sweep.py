@@ -75,6 +75,20 @@ def test_rules_that_never_help_are_not_all_needless_together():
         assert run.result == simplify(ROWS[run.input], i=(0, 63), j=(0, 3), options=options)
 
 
+def test_a_rule_is_left_out_only_where_it_can_matter():
+    Path("copy.py").write_text("def copy(x: f32[4, 3]):\n    for i in range(12):\n        x[i // 3, i % 3] = 0.0\n")
+    write_rows("rows.jsonl", **ROWS)
+    Path("plan.toml").write_text(
+        'inputs = ["rows.jsonl", "copy.py"]\nleave_out.rules = ["div_of_div", "linearize", "fma"]'
+    )
+    report = sweep("plan.toml", jobs=1)
+    assert report.jobs_run == 4 + 4 + 2  # the baseline, its trace, and one input each for two of the rules
+    assert [each.configuration for each in report.summaries if each.losses] == [
+        "without div_of_div",
+        "without row_major",
+    ]
+
+
 def test_only_jobs_whose_content_changed_run_again(monkeypatch):
     Path("mine.rules").write_text(SUM_RULE)
     Path("costs.toml").write_text("divide = 9")

@@ -22,6 +22,7 @@ from eqsat.options import Options
 from eqsat.pipeline import optimize, solve
 from eqsat.saturate.kernels import divisions
 from eqsat.saturate.settings import Settings
+from eqsat.saturate.trace import Trace
 from eqsat.sweep.inputs import parse_input, price
 from eqsat.sweep.jobs import Job, Limits, Outcome, Setup, code_digest
 
@@ -81,12 +82,19 @@ def _run(job: Job, options: Options, settings: Settings, limits: Limits) -> Outc
 
 
 def _measure(job: Job, options: Options, settings: Settings) -> Outcome:
-    subject = parse_input(job.input)
+    subject, trace = parse_input(job.input), Trace() if job.traced else None
     if isinstance(subject, Problem):
-        value = solve(subject, settings)
-        return Outcome("ok", show(value), cost=price(Problem(value), job.yardstick), divisions=count_divisions([value]))
-    result = optimize(subject, **vars(options))
-    return Outcome("ok", result.text(), cost=price(result.kernel, job.yardstick), divisions=divisions(result.kernel))
+        value = solve(subject, replace(settings, trace=trace))
+        text, cost, count = show(value), price(Problem(value), job.yardstick), count_divisions([value])
+        matched = set()
+    else:
+        result = optimize(subject, **vars(replace(options, trace=trace)))
+        text, cost, count = result.text(), price(result.kernel, job.yardstick), divisions(result.kernel)
+        matched = {"row_major"}  # whether it matches or not, subscripts are flattened only if it is there
+    outcome = Outcome("ok", text, cost=cost, divisions=count)
+    if trace is None:
+        return outcome
+    return replace(outcome, matched=tuple(sorted(matched | {rule.name for rule in trace.work.matches})))
 
 
 if __name__ == "__main__":
