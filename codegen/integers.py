@@ -88,10 +88,12 @@ def operate(op: str, type_: Type, args: list[Integer], result: Type, exact: bool
 def compare(op: str, a: Value, b: Value) -> Value:
     """Of two with one type. Compilers warn of a test like `(x | 4) == 0`, so that is decided here."""
     for code, wanted in ((a, b), (b, a)) if op in ("eq", "ne") else ():
-        while is_resizing(code) and code.type.bits >= code.args[0].type.bits:
+        kept = code.type.bits
+        while is_resizing(code):
             code = code.args[0]
+            kept = min(kept, code.type.bits)
         masks = [arg.data for arg in code.args if arg.op == "const" and wanted.op == "const"]
-        if masks and code.op in _CLASH and code.type.wrap(_CLASH[code.op](masks[0], wanted.data)):
+        if masks and code.op in _CLASH and _CLASH[code.op](masks[0], wanted.data) % (1 << kept):
             return const(op == "ne", BOOL)
     return binary(OPS[op].symbol, a, b)
 
