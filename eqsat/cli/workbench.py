@@ -3,5 +3,6 @@
 from collections.abc import Callable
 
 from eqsat.cli.explain import explain
+from eqsat.cli.view import view
 
-COMMANDS: list[Callable[..., None]] = [explain]
+COMMANDS: list[Callable[..., None]] = [explain, view]

@@ -1,9 +1,9 @@
 """The tables and remarks in reports, which a terminal and a web page lay out each in its own way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from eqsat.explain.reports import Chain, Profile, RangesAt
+from eqsat.explain.reports import Chain, Profile, RangesAt, Step
 from eqsat.explain.wording import shortened
 
 _LONGEST_VALUE = 80
@@ -39,9 +39,12 @@ def range_sheet(place: RangesAt) -> Sheet:
     return Sheet(("value", "interval", "congruence"), 3, rows)
 
 
-def is_short(chain: Chain) -> bool:
-    """Whether to show the whole value after each step, and not just the part that it replaced."""
-    return all(len(step.after) <= _LONGEST_WHOLE for step in chain.steps)
+def laid_out(chain: Chain) -> Iterator[tuple[Step, bool, bool]]:
+    """Each step, with whether to show the part that it replaced, and whether to show the whole value after it."""
+    short = all(len(step.after) <= _LONGEST_WHOLE for step in chain.steps)
+    for step in chain.steps:
+        is_part = step.left != step.before
+        yield step, is_part, short or not is_part or step is chain.steps[-1]
 
 
 def outcome(chain: Chain) -> str:

@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from eqsat.explain.reports import Chain, Explanation, Profile, Ranges, Report, Step, WhyNot
-from eqsat.explain.tables import Sheet, is_short, outcome, profile_notes, range_sheet, round_sheet, rule_sheet
+from eqsat.explain.tables import Sheet, laid_out, outcome, profile_notes, range_sheet, round_sheet, rule_sheet
 from eqsat.explain.wording import grounds, marked, shortened
 
 _WIDTH = 1 << 16  # text that is not for a terminal is not wrapped
@@ -50,10 +50,9 @@ def _chain(chain: Chain) -> Iterator[RenderableType]:
         yield Text(chain.place, "bold")
     yield from _given(chain.given)
     yield _line("", Text(shortened(chain.before, _LONGEST), "bold"))
-    whole = is_short(chain)
-    for number, step in enumerate(chain.steps, 1):
-        yield from _step(number, step, whole)
-        if whole or number == len(chain.steps):
+    for number, (step, part, whole) in enumerate(laid_out(chain), 1):
+        yield from _step(number, step, part)
+        if whole:
             after = Text(style="bold")
             for text, is_new in marked(shortened(step.after, _LONGEST), step.right):
                 after.append(text, "green" if is_new else None)
@@ -67,9 +66,9 @@ def _line(sign: str, text: Text) -> Table:
     return line
 
 
-def _step(number: int, step: Step, whole: bool) -> Iterator[RenderableType]:
+def _step(number: int, step: Step, part: bool) -> Iterator[RenderableType]:
     title = Text.assemble((f"{number}. ", "dim"), (step.name, "cyan"), (" backward" * step.backward, "cyan"))
-    if not whole or (step.left, step.right) != (step.before, step.after):
+    if part:
         title.append(f": {shortened(step.left, _LONGEST // 4)} → {shortened(step.right, _LONGEST // 4)}")
     yield Padding(title, (0, 0, 0, 4), expand=False)
     if why := grounds(step):

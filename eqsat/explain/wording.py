@@ -26,7 +26,11 @@ MEANINGS = {
 
 
 def shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else f"{text[: width * 2 // 3]} … {text[-(width // 3) + 3 :]}"
+    """With its middle left out, between words if there are any."""
+    if len(text) <= width:
+        return text
+    start, end = text[: width * 2 // 3], text[-(width // 3) :]
+    return f"{start.rpartition(' ')[0] or start} … {end.partition(' ')[2] or end}"
 
 
 class Wording:
@@ -93,7 +97,7 @@ def grounds(step: Step) -> str:
 
 def marked(text: str, part: str) -> list[tuple[str, bool]]:
     """The text in stretches, each with whether it is the part. A lone name or number could be found by accident."""
-    if not re.search(r"[ (]", part) and text != part:
+    if not re.search(r"[ (]", part) or part == text:
         return [(text, False)]
     stretches = re.split(rf"((?<![\w.]){re.escape(part)}(?![\w.]))", text)
     return [(stretch, position % 2 == 1) for position, stretch in enumerate(stretches) if stretch]

@@ -1,6 +1,6 @@
 """Reports as HTML, for the page and for notebooks. Users' text goes in only through `escape`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 
@@ -9,8 +9,9 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from eqsat.explain.reports import Chain, Explanation, Profile, Ranges, Report, Step, WhyNot
-from eqsat.explain.tables import Sheet, is_short, outcome, profile_notes, range_sheet, round_sheet, rule_sheet
+from eqsat.explain.tables import Sheet, laid_out, outcome, profile_notes, range_sheet, round_sheet, rule_sheet
 from eqsat.explain.wording import grounds, marked, shortened
+from eqsat.lang.printer import show_kernel
 from eqsat.pipeline import Optimized
 
 _LONGEST = 2000
@@ -27,13 +28,14 @@ def for_notebook(html: str) -> str:
 
 def show_optimized(result: Optimized) -> str:
     """A kernel before and after, for a notebook."""
-    from eqsat.lang.printer import show_kernel
-
-    listings = side_by_side({"before": (show_kernel(result.original), "python"), "after": (result.text(), "python")})
-    return for_notebook(listings + _notes(result.notes))
+    return for_notebook(side_by_side(versions(result)) + notes(result.notes))
 
 
-def side_by_side(listings: dict[str, tuple[str, str]]) -> str:
+def versions(result: Optimized) -> dict[str, tuple[str, str]]:
+    return {"before": (show_kernel(result.original), "python"), "after": (result.text(), "python")}
+
+
+def side_by_side(listings: Mapping[str, tuple[str, str]]) -> str:
     """Code under titles, each with the name of its language."""
     formatter = HtmlFormatter(nowrap=True)
     panes = (
@@ -46,8 +48,8 @@ def side_by_side(listings: dict[str, tuple[str, str]]) -> str:
 
 def fragment(report: Report) -> str:
     match report:
-        case Explanation(chains, notes):
-            return ("".join(map(_chain, chains)) or _notes(["no value was replaced"])) + _notes(notes)
+        case Explanation(chains, remarks):
+            return ("".join(map(_chain, chains)) or notes(["no value was replaced"])) + notes(remarks)
         case Ranges(places):
             return "".join(_given(place.given) + table(range_sheet(place)) for place in places)
         case WhyNot():
@@ -55,7 +57,7 @@ def fragment(report: Report) -> str:
             return f"<p>answer: {_code(report.answer)}</p>{verdict}<p>{escape(report.reason)}</p>"
         case Profile():
             tables = "".join(f"<div>{table(sheet)}</div>" for sheet in (rule_sheet(report), round_sheet(report)))
-            return f'<div class="panes">{tables}</div>{_notes(profile_notes(report))}'
+            return f'<div class="panes">{tables}</div>{notes(profile_notes(report))}'
     raise TypeError(report)
 
 
@@ -68,12 +70,12 @@ def table(sheet: Sheet) -> str:
     return f"<table><thead>{row('th', sheet.headings)}</thead><tbody>{body}</tbody></table>" if body else ""
 
 
-def _notes(notes: Iterable[str]) -> str:
-    return "".join(f'<p class="note">{escape(note)}</p>' for note in notes)
+def notes(remarks: Iterable[str]) -> str:
+    return "".join(f'<p class="note">{escape(note)}</p>' for note in remarks)
 
 
 def _given(conditions: Sequence[str]) -> str:
-    return _notes([shortened(f"given {', '.join(conditions)}", _LONGEST)] if conditions else [])
+    return notes([shortened(f"given {', '.join(conditions)}", _LONGEST)] if conditions else [])
 
 
 def _code(text: str, new: str = "") -> str:
@@ -83,19 +85,17 @@ def _code(text: str, new: str = "") -> str:
 
 
 def _chain(chain: Chain) -> str:
-    whole = is_short(chain)
-    steps = "".join(_step(step, whole or step is chain.steps[-1]) for step in chain.steps)
+    steps = "".join(_step(*each) for each in laid_out(chain))
     place = f"<p><b>{escape(chain.place)}</b></p>" if chain.place else ""
     start = f'<p class="state">{_code(chain.before)}</p>'
-    return f'<div class="chain">{place}{_given(chain.given)}{start}<ol>{steps}</ol>{_notes([outcome(chain)])}</div>'
+    return f'<div class="chain">{place}{_given(chain.given)}{start}<ol>{steps}</ol>{notes([outcome(chain)])}</div>'
 
 
-def _step(step: Step, whole: bool) -> str:
+def _step(step: Step, part: bool, whole: bool) -> str:
     name = (
         f'<span class="name" title="{escape(step.rule or "")}">{escape(step.name)}{" backward" * step.backward}</span>'
     )
-    is_all = whole and (step.left, step.right) == (step.before, step.after)
-    change = "" if is_all else f" {_code(step.left)} → {_code(step.right)}"
+    change = f" {_code(step.left)} → {_code(step.right)}" if part else ""
     why = f' <span class="note">{escape(shortened(grounds(step), _LONGEST))}</span>'
     after = f'<p class="state">{"=" if step.exact else "≈"} {_code(step.after, step.right)}</p>' if whole else ""
     return f"<li>{name}{change}{why}{after}</li>"
