@@ -48,6 +48,8 @@ def minimize(runner: Runner, inputs: Sequence[Input], baseline: Trial, alone: Ma
 
     def drop(current: Trial, rules: Sequence[str]) -> Trial:
         """As many of the rules as can go: all at once, or else by halves."""
+        if not rules:
+            return current
         setup, touched = current.setup.leaving_out(*rules), current.touched_by(rules)
         doing = f"minimizing: {sum(rule not in current.setup.without for rule in alone)} rules left"
         # An input that has missed one of these rules before is likely to again, which saves running the others.

@@ -38,6 +38,8 @@ def cluster(address: str) -> Iterator[Machines]:
         from distributed import Client
     except ImportError:
         raise InputError("a scheduler needs Dask: pip install 'eqsat[dask]'") from None
+    if not address.strip():  # Dask would start a cluster of its own
+        raise InputError("give the scheduler's address, such as tcp://127.0.0.1:8786")
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, TypeError, ValueError) as error:

@@ -73,7 +73,8 @@ def read_plan(path: Path) -> Plan:
         setups = {name: setup.adding(CONTROL) for name, setup in setups.items()}
 
     leave_out = file.table("leave_out").allowing(["sets", "rules", "minimize"])
-    sets, rules = _sets(leave_out, options), _rules(leave_out, options.settings().rules)
+    rules = _rules(leave_out, options.settings().rules)
+    sets = [name for name in _sets(leave_out, options) if name not in rules]
     minimize = leave_out.get("minimize", Kind(bool, "true or false"), False)
     if minimize and not rules:
         raise leave_out.error("minimize", "say which rules it may drop, as with rules = true")

@@ -84,8 +84,9 @@ def _panels(report: Report, summaries: Sequence[Summary]) -> Figure:
         runs.sort(key=lambda run: run.cost != run.baseline_cost)  # those that changed are drawn on top
         axes = figure.add_subplot(rows, columns, position)
         colours = [_colour(run.cost - run.baseline_cost) for run in runs]
-        axes.scatter([run.baseline_cost for run in runs], [run.cost for run in runs], 18, colours, alpha=0.7, lw=0)
-        top = 1.1 * max(1, *(max(run.cost, run.baseline_cost) for run in runs))
+        before, after = [run.baseline_cost for run in runs], [run.cost for run in runs]
+        axes.scatter(before, after, 18, colours, alpha=0.7, linewidths=0, clip_on=False)
+        top = 1.1 * max(1, *before, *after)
         axes.plot([0, top], [0, top], color="black", linewidth=0.6, zorder=0)
         if top > 100:
             axes.set(xscale="symlog", yscale="symlog")
