@@ -1,6 +1,5 @@
 """The text of an e-graph file, which may be gzipped."""
 
-import codecs
 import gzip
 import io
 import zlib
@@ -20,11 +19,10 @@ def read_text(source: Path | io.BufferedIOBase) -> str:
         raise ExtractionError(f"cannot read it: {error.strerror}") from None
     if data.startswith(_GZIP_MAGIC):
         data = _unzipped(data)
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        return data.decode(encoding)
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise ExtractionError(f"byte {error.start} is not text: expected JSON, plain or gzipped") from None
+        raise ExtractionError(f"byte {error.start} is not UTF-8 text: expected JSON, plain or gzipped") from None
 
 
 def _unzipped(data: bytes) -> bytes:

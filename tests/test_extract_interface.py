@@ -80,7 +80,7 @@ def test_the_tree_method_ignores_sharing_and_claims_no_proof():
     assert "not proved optimal" in str(result)
 
 
-@pytest.mark.parametrize("encode", [bytes, codecs.BOM_UTF8.__add__, lambda data: data.decode().encode("utf-16")])
+@pytest.mark.parametrize("encode", [bytes, codecs.BOM_UTF8.__add__])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_file_is_read_whatever_its_name_and_byte_order_mark(tmp_path, encode, pack):
     (path := tmp_path / "egraph").write_bytes(pack(encode(EXAMPLE.read_bytes())))

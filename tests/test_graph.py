@@ -20,6 +20,7 @@ from eqsat.lang.printer import show_kernel
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "tests/formats/graph-v1.json"
+TILES = SAMPLE.with_stem("graph-v1-tiles")
 EXAMPLE = ROOT / "examples/graph.json"
 PUBLISHED = json.loads((files("eqsat.lang") / "graph.schema.json").read_text())
 
@@ -37,14 +38,17 @@ def test_the_schema_takes_our_graphs_and_refuses_wrong_ones():
     jsonschema.Draft202012Validator.check_schema(PUBLISHED)
     validator = jsonschema.Draft202012Validator(PUBLISHED)
     kernels = [load_kernel(SAMPLE), *(parse_kernel(random_kernel(Random(seed))[0]) for seed in range(3))]
-    for text in [SAMPLE.read_text(), EXAMPLE.read_text(), *map(show_graph, kernels)]:
+    for text in [SAMPLE.read_text(), TILES.read_text(), EXAMPLE.read_text(), *map(show_graph, kernels)]:
         validator.validate(json.loads(text))
     assert not validator.is_valid(json.loads(edited('"xor"', '"nand"')))
     assert not validator.is_valid(json.loads(edited('"step"', '"stride"')))
 
 
-def test_the_version_1_sample_has_every_kind_of_node_and_keeps_its_meaning():
-    assert {NODES[node["op"]] for node in json.loads(SAMPLE.read_text())["nodes"]} == set(NODES.values())
+def test_the_version_1_samples_have_every_kind_of_node_and_keep_their_meaning():
+    nodes = [node for path in (SAMPLE, TILES) for node in json.loads(path.read_text())["nodes"]]
+    assert {NODES[node["op"]] for node in nodes} == set(NODES.values())
+    interpret(load_kernel(TILES), {"x": (x := np.arange(10, 14))}, (printed := []).append)
+    assert (x.tolist(), printed) == ([12, 13, 11, 10], ["thread 0: 13\n", "thread 1: 10\n"])
     for kernel in (load_kernel(SAMPLE), parse_kernel(show_kernel(load_kernel(SAMPLE)))):
         out, bits = np.ones((2, 3), np.float32), np.zeros(2, np.uint64)
         interpret(kernel, {"x": np.float32([[1, 2, -3], [4, 5, 6]]), "out": out, "bits": bits, "n": 2})
@@ -137,8 +141,9 @@ def test_a_variable_cannot_be_set_by_many_instances():
         parse_graph(json.dumps(graph))
 
 
-def test_a_damaged_graph_is_read_or_refused_with_a_line():
-    rng, pieces = Random(0), re.split(r'("[^"]*"|-?\d+)', SAMPLE.read_text())
+@pytest.mark.parametrize("sample", [SAMPLE, TILES])
+def test_a_damaged_graph_is_read_or_refused_with_a_line(sample):
+    rng, pieces = Random(0), re.split(r'("[^"]*"|-?\d+)', sample.read_text())
     for _ in range(300):
         damaged = list(pieces)
         damaged[rng.randrange(len(pieces))] = rng.choice([*pieces[1::2], "", "null", "[]", "1e999", '"\\ud800"'])

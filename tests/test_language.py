@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import eqsat.lang.kernel
-from eqsat.fuzz.generate import random_kernel
+from eqsat.fuzz.generate import random_block_kernel, random_kernel, random_tile_kernel
 from eqsat.ir.interpret import interpret
 from eqsat.ir.source import InputError
 from eqsat.lang.files import load_kernel
@@ -207,8 +207,8 @@ def test_ten_times_the_statements_take_about_ten_times_the_calls_to_read_and_wri
 
 def test_a_damaged_kernel_is_read_or_refused():
     rng = Random(0)
-    for _ in range(200):
-        words = re.split(r"(\w+)", random_kernel(rng)[0] + HELPERS)
+    for generate in [random_kernel, random_tile_kernel, random_block_kernel] * 100:
+        words = re.split(r"(\w+)", generate(rng)[0] + HELPERS)
         words[rng.randrange(1, len(words), 2)] = rng.choice([*words[1::2], "()", "None", "'s'", "1j", "x[:]", "*x"])
         try:
             parse_kernel("".join(words), "k.py")

@@ -12,6 +12,7 @@ from eqsat.ir.ops import DIVISIONS
 from eqsat.loops.nests import loops_in, values_in
 from eqsat.loops.schedule import PASSES
 from eqsat.runtime.inputs import make_inputs, run_interpreter
+from eqsat.tiles.lower import is_lane_loop
 
 KERNELS = [*BENCH, *sorted((BENCH[0].parents[1] / "more_kernels").glob("*.py"))]
 BY_NAME = {path.stem: path for path in KERNELS}
@@ -104,9 +105,8 @@ def test_the_interior_has_no_clamp(subscript):
 
 @pytest.mark.parametrize("name", ["depthwise_conv", "conv2d_strided", "conv_transpose", "max_pool", "stencil3d"])
 def test_the_lanes_have_no_mask(name):
-    lanes = [
-        loop for loop in loops_in(shaped(name, ()).kernel.body) if loop.stop.op == "const" and loop.stop.data == 16
-    ]
+    loops = loops_in(shaped(name, ()).kernel.body)
+    lanes = [loop for loop in loops if is_lane_loop(loop) and loop.stop.data >= 16]
     assert lanes
     assert not any(is_masked(loop.body) for loop in lanes)
 

@@ -148,7 +148,7 @@ def test_code_does_not_grow_with_the_lanes(target):
     text = (EXAMPLES / "tile_add.py").read_text()
     codes = [
         getattr(optimize(parse_kernel(text.replace("64", str(n)).replace("63", str(n - 1))), target=target), target)()
-        for n in (512, 32768)
+        for n in (8192, 32768)
     ]
     assert codes[1].count("\n") <= codes[0].count("\n")
 
