@@ -239,6 +239,15 @@ def test_a_bad_plan_is_refused_at_its_line(eqsat, text, message):
     assert not Path("plan-results").exists()
 
 
+def test_one_of_a_files_kernels_is_named():
+    Path("two.py").write_text(KERNEL + KERNEL.replace("fold", "other"))
+    Path("plan.toml").write_text('inputs = ["two.py"]')
+    with pytest.raises(InputError, match=r"pick one as two\.py::NAME"):
+        read_plan(Path("plan.toml"))
+    Path("plan.toml").write_text('inputs = ["two.py::other"]')
+    assert [each.kernel for each in read_plan(Path("plan.toml")).inputs] == ["other"]
+
+
 def test_bad_inputs_are_refused_before_anything_runs(eqsat):
     assert "plan.toml:1:1: no file matches rows.jsonl" in eqsat("sweep", write_plan()).err
     assert "rows.jsonl:2:" in eqsat("sweep", write_plan(good="x", bad="x +")).err

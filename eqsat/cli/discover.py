@@ -55,8 +55,9 @@ def discover(
 ) -> None:
     """Find and prove rules that the optimizer lacks, and write them as a rule file."""
     from eqsat.discover import api
+    from eqsat.sweep.inputs import split_name
 
-    inputs = [*(corpus or ()), *(rules or ()), *([costs] if costs else [])]
+    inputs = [*(split_name(each)[0] for each in corpus or ()), *(rules or ()), *([costs] if costs else [])]
     with result_stream(output, inputs) as stream:
         found = api.discover(
             ops,

@@ -72,10 +72,11 @@ def _made(folder: Path) -> Path:
 
 
 def _write_files(report: "Report", folder: Path, inputs: Sequence[Path]) -> list[str]:
-    from eqsat.sweep.tables import write_csv
+    from eqsat.sweep.tables import Rows, write_csv
 
-    written = ["summary.csv", "runs.csv"]
-    for name, rows in zip(written, (report.summaries, report.runs)):
+    tables: dict[str, Rows] = {"summary.csv": report.summaries, "runs.csv": report.runs}
+    written = list(tables)
+    for name, rows in tables.items():
         with result_stream(folder / name, inputs) as stream:
             write_csv(rows, stream)
     if find_spec("matplotlib") is None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from os import PathLike
-from pathlib import Path
 
 from eqsat.discover.grammar import read_grammar
 from eqsat.discover.novelty import Sieve
@@ -14,7 +13,7 @@ from eqsat.discover.samples import ordinary_constants, sample
 from eqsat.discover.terms import Enumeration
 from eqsat.options import Options
 from eqsat.rules.catalog import built_in_rules
-from eqsat.sweep.inputs import read_inputs
+from eqsat.sweep.inputs import read_inputs, split_name
 from eqsat.sweep.jobs import Limits
 from eqsat.sweep.plan import setup_of
 from eqsat.sweep.runner import Progress, open_runner, silently
@@ -64,7 +63,7 @@ def discover(
     """
     grammar = read_grammar(ops, leaves, [types] if isinstance(types, str) else types, when)
     options = options or Options()
-    setup, inputs = setup_of(options), [given for path in corpus for given in read_inputs(Path(path))]
+    setup, inputs = setup_of(options), [given for path in corpus for given in read_inputs(*split_name(path))]
     points = sample(grammar, seed)
     enumeration = Enumeration(grammar, setup.costs, dict(points))
     enumeration.run(size)

@@ -63,7 +63,7 @@ def _options(setup: Setup, folder: Path) -> Options:
     for file, rules in zip(files, setup.rules):
         file.parent.mkdir(exist_ok=True)
         file.write_text(rules.text, "utf-8")
-    return Options(**vars(setup) | {"rules": files})
+    return replace(Options(**vars(setup)), rules=files)
 
 
 def _run(job: Job, options: Options, settings: Settings, limits: Limits) -> Outcome:

@@ -1,5 +1,6 @@
 """The expressions and kernels that a sweep runs on."""
 
+from os import PathLike, fspath
 from pathlib import Path
 
 import msgspec
@@ -17,11 +18,21 @@ from eqsat.saturate.kernels import cost
 from eqsat.sweep.jobs import Input
 
 
+def split_name(entry: str | PathLike[str]) -> tuple[Path, str | None]:
+    """The file and the kernel in `file.py::name`."""
+    file, _, kernel = fspath(entry).partition("::")
+    return Path(file), kernel or None
+
+
 def read_inputs(path: Path, kernel: str | None = None) -> list[Input]:
     """The rows of an expression file, or the kernel of a `.py` or `.json` file. Raises `InputError` for a bad one."""
     text = read_text(path)
     if kernel or path.suffix.lower() in (".py", ".json"):
-        return [Input(f"{path.name}::{kernel}" if kernel else path.name, text, load_kernel(path, kernel).name)]
+        try:
+            name = load_kernel(path, kernel).name
+        except InputError as error:
+            raise InputError(error.cause.replace("with --kernel", f"as {path.name}::NAME"), error.place) from None
+        return [Input(f"{path.name}::{kernel}" if kernel else path.name, text, name)]
     return [_row(path, number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 

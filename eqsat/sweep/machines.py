@@ -1,14 +1,15 @@
 """Where jobs run: this machine or a Dask cluster. Either is an executor whose threads call `run_batch`."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from uuid import uuid4
 
+import msgspec
+
 from eqsat.ir.source import InputError
-from eqsat.sweep.jobs import Outcome
+from eqsat.sweep.jobs import Job, Limits, Outcome
 from eqsat.sweep.sandbox import end_sweep, run_batch
 from eqsat.workers import cores
 
@@ -17,15 +18,19 @@ _CONNECT_SECONDS = 10
 
 @dataclass(frozen=True)
 class Machines:
-    submit: Callable[[bytes], Future[list[Outcome]]]
+    executor: Executor
+    sweep: str  # tells its processes from those of other sweeps on the same workers
     rows: int  # in one batch
+
+    def submit(self, jobs: Sequence[Job], limits: Limits) -> Future[list[Outcome]]:
+        return self.executor.submit(run_batch, self.sweep, msgspec.json.encode((jobs, limits)))
 
 
 @contextmanager
 def local(processes: int | None) -> Iterator[Machines]:
     sweep, executor = uuid4().hex, ThreadPoolExecutor(processes or cores())
     try:
-        yield Machines(partial(executor.submit, run_batch, sweep), rows=1)
+        yield Machines(executor, sweep, rows=1)
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
         end_sweep(sweep)
@@ -48,7 +53,7 @@ def cluster(address: str) -> Iterator[Machines]:
     with closing(client):
         try:
             # Scheduling a task costs a good part of what a row does, so rows travel several at a time.
-            yield Machines(partial(client.get_executor(pure=False).submit, run_batch, sweep), rows=8)
+            yield Machines(client.get_executor(pure=False), sweep, rows=8)
         finally:
             with suppress(Exception):  # the cluster may be gone, and children leave by themselves once idle
                 client.run(end_sweep, sweep, on_error="ignore", callback_timeout=0.5)

@@ -15,7 +15,7 @@ from eqsat.lang.expression import suggestion
 from eqsat.options import Options, Target
 from eqsat.rules.catalog import Selection, load_rules
 from eqsat.saturate.settings import EFFORTS, EffortName, Extractor
-from eqsat.sweep.inputs import read_inputs
+from eqsat.sweep.inputs import read_inputs, split_name
 from eqsat.sweep.jobs import CONTROL, Input, Limits, RuleSet, Setup
 from eqsat.sweep.toml import Kind, Table, read_table
 
@@ -104,16 +104,16 @@ class _Reader:
     def inputs(self, file: Table) -> Iterator[Input]:
         seen = set()
         for entry in file.get("inputs", _FILES, []):
-            pattern, _, kernel = entry.partition("::")
+            pattern, kernel = split_name(entry)
             exact = (self.folder / pattern).exists()
-            names = [pattern] if exact else sorted(glob.glob(pattern, root_dir=self.folder, recursive=True))
+            names = [str(pattern)] if exact else sorted(glob.glob(str(pattern), root_dir=self.folder, recursive=True))
             if not names:
                 raise file.error("inputs", f"no file matches {self.folder / pattern}")
             for path in map(self._file, names):
                 if (path.resolve(), kernel) not in seen:
                     seen.add((path.resolve(), kernel))
                     with file.blaming("inputs"):
-                        yield from read_inputs(path, kernel or None)
+                        yield from read_inputs(path, kernel)
 
     def options(self, *tables: Table) -> Options:
         """Later tables override earlier ones."""

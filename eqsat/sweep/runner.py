@@ -8,8 +8,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
 from eqsat.ir.cost import CostTable
 from eqsat.ir.source import InputError
 from eqsat.sweep.jobs import Input, Job, Limits, Outcome, Setup, code_digest
@@ -52,7 +50,7 @@ class Runner:
         return outcome if outcome and (job.key in self.ran or outcome.stands(self.limits)) else None
 
     def _execute(self, jobs: Sequence[Job]) -> Iterator[Result]:
-        batches = {self.machines.submit(msgspec.json.encode((each, self.limits))): each for each in self._batches(jobs)}
+        batches = {self.machines.submit(each, self.limits): each for each in self._batches(jobs)}
         for future in as_completed(batches):
             try:
                 results = [Result(job.key, outcome) for job, outcome in zip(batches.pop(future), future.result())]

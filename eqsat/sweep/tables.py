@@ -6,8 +6,10 @@ from typing import TextIO
 
 from eqsat.sweep.report import Run, Summary
 
+Rows = Sequence[Summary] | Sequence[Run]
 
-def write_csv(rows: Sequence[Summary] | Sequence[Run], stream: TextIO) -> None:
+
+def write_csv(rows: Rows, stream: TextIO) -> None:
     writer = csv.writer(stream)
     writer.writerow(vars(rows[0]))
     writer.writerows(map(_cell, vars(row).values()) for row in rows)
