@@ -50,6 +50,7 @@ PASSES: dict[str, Pass] = {
 }
 _MOST_SPLITS = 8
 _MOST_CUTS = 3
+_MOST_BODY = 1500  # beside a body this large, what the shape of its loop costs is small
 _MOST_SIZE = 6000  # no pass that copies code runs on a kernel larger than this
 
 
@@ -80,6 +81,8 @@ class Shaper:
 
     def _for_cpu(self, kernel: Kernel, mode: FloatMode) -> Kernel:
         kernel = self._run(self._run(self._marked(kernel), "merge"), "tighten", reductions=False)
+        if size(kernel.body) > _MOST_SIZE or all(size(loop.body) > _MOST_BODY for loop in loops_in(kernel.body)):
+            return kernel
         kernel = self.tidy(self._run(self._marked(kernel), "renumber"))
         kernel = self._repeated(self._repeated(kernel, "split", _MOST_SPLITS), "whole", 1)
         kernel = self._run(kernel, "speculate", inputs=frozenset(kernel.buffers) - written(kernel.body))

@@ -7,7 +7,8 @@ in an array.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from functools import partial
+from itertools import count, groupby
 
 from eqsat.ir.kernel import (
     Assume,
@@ -48,17 +49,11 @@ class _Lowering:
     def __init__(self, kernel: Kernel, oracle: Oracle) -> None:
         self.lanes, self.oracle, self.labels = LaneMap(kernel.body), oracle, dict(kernel.labels)
         self.distinct: dict[tuple[tuple[Value, ...], Lanes], bool] = {}
-        self.kept = 0
+        self.numbers = count()
 
     def block(self, block: Block) -> Block:
-        result = list(self.fused(block))
-        for position in reversed(range(len(result) - 1)):
-            if _is_nest(nest := result[position]):
-                assert isinstance(nest, For)
-                result[position:] = self.keeping(nest, tuple(result[position + 1 :]))
-        return tuple(result)
-
-    # Which effects share a nest
+        effects = tuple(self.fused(block))
+        return _Keeper(effects, self).block() if any(map(_is_nest, effects)) else effects
 
     def fused(self, block: Block) -> Iterator[Effect]:
         run: Block = ()  # ends with a store
@@ -77,7 +72,7 @@ class _Lowering:
                 ):
                     run += (*loads, effect)
                 else:
-                    alone = max((count for count, fits in enumerate(fitting, 1) if not fits), default=0)
+                    alone = max((number for number, fits in enumerate(fitting, 1) if not fits), default=0)
                     alone = alone if self.can_fuse((*loads[alone:], effect)) else len(loads)
                     yield from self.nests(run, loads[:alone])
                     run = (*loads[alone:], effect)
@@ -122,36 +117,53 @@ class _Lowering:
             self.distinct[subscripts, lanes] = not gathered and all(map(differ, range(len(lanes))))
         return self.distinct[subscripts, lanes]
 
-    # What outlives a nest
 
-    def keeping(self, nest: For, later: Block) -> Block:
-        loops = perfect_nest(nest)
-        body, arrays, reloads = list(loops[-1].body), [], {}
-        for value in self.outliving(loops, later):
-            self.kept += 1
-            lanes, name = self.lanes.of(value), self.labels.get(value) or (name_of(value) if not value.args else "tile")
-            array = Buffer(f"{name}.kept{self.kept}", value.type, tuple(map(const, extents(lanes))), "local")
+class _Keeper:
+    """Carries a nest's loads to the later effects of its block, or rather the floats that those make of them."""
+
+    def __init__(self, effects: Block, lowering: _Lowering) -> None:
+        self.effects, self.lanes, self.labels, self.numbers = effects, lowering.lanes, lowering.labels, lowering.numbers
+        self.reloads: list[dict[Value, Load]] = [{} for _ in effects]  # of what each nest keeps
+        self.ready = {  # the position of the last effect that a value waits for
+            leaf: position for position, each in enumerate(effects) for leaf in defined((each,)) if not axis_of(leaf)
+        }
+        for value in postorder(all_operands(effects), self.ready):
+            self.ready[value] = max((self.ready[arg] for arg in value.args), default=-1)
+
+    def block(self) -> Block:
+        """Last first, since what a nest must keep may need something of an earlier one."""
+        parts = [self.effect(position) for position in reversed(range(len(self.effects)))]
+        return tuple(effect for part in reversed(parts) for effect in part)
+
+    def effect(self, position: int) -> Block:
+        effect, kept = self.effects[position], self.reloads[position]
+        if kept and isinstance(effect, For):
+            loops = perfect_nest(effect)
+            stores = [Store(load.buffer, load.subscripts, value, place=effect.place) for value, load in kept.items()]
+            (effect,) = nested(loops, (*loops[-1].body, *stores))
+        is_kept = partial(self.is_kept, position)
+        values = postorder(all_operands((effect,)), enter=lambda value: not is_kept(value))
+        loads = {value: self.reload(value) for value in values if is_kept(value)}
+        done = {value: load.result for value, load in loads.items()}
+        block = _reloading(map_values((effect,), lambda value: rebuild(value, done)), list(loads.values()))
+        self.labels.update({new: self.labels[old] for old, new in done.items() if old in self.labels and new.args})
+        return (*(Declare(load.buffer) for load in kept.values()), *block)
+
+    def is_kept(self, position: int, value: Value) -> bool:
+        if not 0 <= (home := self.ready[value]) < position or not isinstance(nest := self.effects[home], For):
+            return False
+        own = {loop.variable for loop in perfect_nest(nest)}
+        return not value.args or (value.type.is_float and own.issuperset(self.lanes.of(value)))
+
+    def reload(self, value: Value) -> Load:
+        reloads, lanes = self.reloads[self.ready[value]], self.lanes.of(value)
+        if value not in reloads:
+            name = self.labels.get(value) or ("tile" if value.args else name_of(value))
+            shape = tuple(map(const, extents(lanes)))
+            array = Buffer(f"{name}.{next(self.numbers)}.kept", value.type, shape, "local")
             reloads[value] = Load(var(f"{array.name}.lane", value.type), array, lanes)
             self.lanes.add(reloads[value])
-            arrays.append(Declare(array))
-            body.append(Store(array, lanes, value, place=nest.place))
-        if reloads:
-            done = {value: load.result for value, load in reloads.items()}
-            later = _reloading(map_values(later, lambda value: rebuild(value, done)), list(reloads.values()))
-            self.labels |= {new: self.labels[old] for old, new in done.items() if old in self.labels and new.args}
-        return (*arrays, *nested(loops, tuple(body)), *later)
-
-    def outliving(self, loops: list[For], later: Block) -> list[Value]:
-        """The nest's loads that `later` uses, or rather the floats that it makes of them, if the nest can too."""
-        own, lanes = defined(loops[-1].body), {loop.variable for loop in loops}
-        roots, unknown = all_operands(later), defined(later) - lanes
-        depends, early = set(own), set[Value]()
-        for value in postorder(roots):
-            depends.update([value] * any(arg in depends for arg in value.args))
-            if value not in unknown and early.issuperset(value.args) and lanes.issuperset(self.lanes.of(value)):
-                early.add(value)
-        kept = own | {value for value in depends & early if value.type.is_float}
-        return [value for value in postorder(roots, enter=lambda value: value not in kept) if value in kept]
+        return reloads[value]
 
 
 def is_lane_loop(loop: For) -> bool:
