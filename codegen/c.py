@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from eqsat.codegen.dialect import C
 from eqsat.codegen.helpers import definitions
-from eqsat.codegen.hints import MACROS, hinted
+from eqsat.codegen.hints import MACROS, hinted, length
 from eqsat.codegen.lower import lower, parameters, prepare
 from eqsat.codegen.machine import Define, Line
 from eqsat.codegen.names import MATH_CALL, identifier, is_free_for_function, linked_as
 from eqsat.codegen.printer import Function
 from eqsat.codegen.printf import without_strings
-from eqsat.ir.kernel import Block, Effect, For, Kernel, all_operands, declared, walk, written
+from eqsat.ir.kernel import Block, Effect, For, If, Kernel, While, all_operands, declared, walk, written
 from eqsat.ir.oracle import Oracle
 from eqsat.ir.source import InputError
 from eqsat.ir.types import FloatMode
@@ -48,6 +48,7 @@ _FMA_CLONES = """\
 __attribute__((target_clones("fma", "default")))  // else each fma would be a library call
 #endif
 """
+_LEAST_PARALLEL_WORK = 1 << 15  # operations: fewer take less time than waking the other cores
 _COMPILER_CALLS = ("memcpy", "memmove", "memset", "sincos", "sincosf")  # which no source text need mention
 
 
@@ -100,9 +101,33 @@ def _parallel(block: Block) -> Block:
         if isinstance(effect, For) and effect.kind == "grid" and not _must_keep_order(effect):
             effect, depth = _collapsed(effect)
             pragma = "#pragma omp parallel for" + f" collapse({depth})" * (depth > 1)
-            result += [Line("#ifdef _OPENMP"), Line(pragma), Line("#endif")]
+            work = _work(effect.body)
+            few = _LEAST_PARALLEL_WORK // work if work and effect.start.op == "const" else 0
+            line = Line(f"{pragma} if ({{}} > {few})", (effect.stop,)) if few else Line(pragma)
+            result += [Line("#ifdef _OPENMP"), line, Line("#endif")]
         result.append(effect)
     return tuple(result)
+
+
+def _work(block: Block) -> int | None:
+    """How many operations it runs, if its loops all have constant bounds. A call counts for many."""
+    total = 0
+    for effect in block:
+        trips: int | None = 1
+        work: int | None = 1
+        match effect:
+            case For():
+                trips, work = length(effect), _work(effect.body)
+            case If():
+                work = _work(effect.body + effect.otherwise)
+            case While():
+                trips = None
+            case Define(value) if value.op == "call" and not value.data.startswith("fma"):
+                work = 16
+        if trips is None or work is None:
+            return None
+        total += max(trips, 0) * work
+    return total
 
 
 def _must_keep_order(loop: For) -> bool:

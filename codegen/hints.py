@@ -24,7 +24,7 @@ _MOST_STEP = 4
 def hinted(block: Block) -> Block:
     result: list[Effect] = []
     for effect in block:
-        if isinstance(effect, For) and effect.kind == "range" and _length(effect) in _LANES and _is_vector(effect):
+        if isinstance(effect, For) and effect.kind == "range" and length(effect) in _LANES and _is_vector(effect):
             accumulates = any(buffer.space != "param" for buffer in written(effect.body))
             result += Line("EQSAT_ACCUMULATE" if accumulates else "EQSAT_VECTOR"), effect
         else:
@@ -32,7 +32,7 @@ def hinted(block: Block) -> Block:
     return tuple(result)
 
 
-def _length(loop: For) -> int | None:
+def length(loop: For) -> int | None:
     start, stop = map(_number, (loop.start, loop.stop))
     return None if start is None or stop is None or loop.step != 1 else stop - start
 
@@ -43,7 +43,7 @@ def _number(value: Value) -> int | None:
 
 def _is_vector(loop: For) -> bool:
     """Whether any loop inside is too short to vectorize, and the variable moves through memory in small steps."""
-    if not all(_length(each) in range(_LANES.start) for each in walk(loop.body) if isinstance(each, For)):
+    if not all(length(each) in range(_LANES.start) for each in walk(loop.body) if isinstance(each, For)):
         return False
     defined = [each.value for each in walk(loop.body) if isinstance(each, Define)]
     products = [value for value in postorder([*defined, *all_operands(loop.body)]) if value.op == "*"]

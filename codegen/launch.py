@@ -1,8 +1,24 @@
 """What a launch must check, and which `grid` and `threads` loops become its dimensions. The others stay loops."""
 
 from dataclasses import dataclass, replace
+from itertools import groupby
 
-from eqsat.ir.kernel import Assume, Block, Effect, For, If, Kernel, Print, contains, declared, read, walk, written
+from eqsat.ir.kernel import (
+    Assume,
+    Block,
+    Declare,
+    Effect,
+    For,
+    If,
+    Kernel,
+    Load,
+    Print,
+    contains,
+    declared,
+    read,
+    walk,
+    written,
+)
 from eqsat.ir.oracle import Oracle
 from eqsat.ir.values import ZERO, Value, all_of, conjuncts, variables
 
@@ -33,6 +49,22 @@ def requirements(kernel: Kernel) -> list[Assume]:
 def required(kernel: Kernel) -> Value:
     """All that is known of the parameters once a launch has begun."""
     return all_of([*(each.condition for each in requirements(kernel)), kernel.facts])
+
+
+def stages(kernel: Kernel) -> list[Kernel]:
+    """The kernel as several that run in turn, with a launch for each `grid` loop, if only buffers pass between them.
+
+    Each has all the assumptions, so that the first refuses bad arguments before anything is written.
+    """
+    work = [effect for effect in kernel.body if not isinstance(effect, Assume)]
+    if len(work) < 2 or any(isinstance(effect, Load | Declare) for effect in work):
+        return [kernel]
+    assumptions = tuple(effect for effect in kernel.body if isinstance(effect, Assume))
+    parts: list[Block] = []
+    for is_grid, group in groupby(work, _is_parallel):
+        effects = tuple(group)
+        parts += [(effect,) for effect in effects] if is_grid else [effects]
+    return [replace(kernel, body=assumptions + part) for part in parts]
 
 
 def parallel_loops(kernel: Kernel) -> list[For]:

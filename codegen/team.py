@@ -9,8 +9,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
-from eqsat.codegen.launch import MAX_THREADS, dimensions, parallel_loops, required
+from eqsat.codegen.launch import MAX_THREADS, dimensions, parallel_loops, required, stages
 from eqsat.ir.kernel import (
+    Assume,
     Barrier,
     Block,
     Buffer,
@@ -44,6 +45,11 @@ MAX_SHARED_BYTES = 48 << 10
 
 def launchable(kernel: Kernel, oracle: Oracle, notes: list[str] | None = None) -> Kernel:
     """An equal kernel whose `threads` loops are all dimensions of its launch. `oracle` knows nothing yet."""
+    if len(parts := stages(kernel)) > 1:
+        assumptions = tuple(effect for effect in kernel.body if isinstance(effect, Assume))
+        bodies = (launchable(part, oracle, notes).body for part in parts)
+        work = (effect for body in bodies for effect in body if not isinstance(effect, Assume))
+        return rename_apart(replace(kernel, body=(*assumptions, *work)))
     if (size := _shared_bytes(kernel)) > MAX_SHARED_BYTES:
         cause = f"a CUDA block has {MAX_SHARED_BYTES:,} bytes of shared memory, but this needs {size:,}"
         raise InputError(cause, _shared(kernel)[-1].place)

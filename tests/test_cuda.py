@@ -86,6 +86,26 @@ def two_grids(x: i32[8], out: i32[8]):
         x[b] += 1
     for b in grid(8):
         out[b] = x[7 - b]
+""": ("blockIdx.x two_grids_step2_kernel", [{}]),
+    """
+def stages(x: i32[n], out: i32[m], n: index, m: index, error: index):
+    for b in grid(n):
+        x[b] += 1
+    out[0] = i32(error)
+    for b in grid(m // 4):
+        s = shared(i32[4])
+        for t in threads(4):
+            s[t] = out[b * 4 + t] + x[t] if t < n else 0
+            barrier()
+            out[b * 4 + t] += s[3 - t]
+""": ("blockIdx.x threadIdx.x stages_step3", [{"n": 0, "m": 9}, {"n": 3, "m": 2}, {"n": 5, "m": 8}]),
+    """
+def a_load_between_grids(x: i32[8], out: i32[8]):
+    for b in grid(8):
+        x[b] += 1
+    first = x[0]
+    for b in grid(8):
+        out[b] = first
 """: ("", [{}]),
 }
 

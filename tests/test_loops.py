@@ -180,6 +180,13 @@ def test_independent_loops_are_spread_over_a_gpu():
     assert [loop.kind for loop in loops_in(result.kernel.body)] == ["grid", "threads", "range"]
 
 
+def test_loops_in_a_row_are_each_spread_if_they_can_be():
+    loops = "    for i in range(n):\n        out[i] = x[i]\n    for i in range(1, n):\n        out[i] += out[i - 1]\n"
+    result = shaped(COPY + loops + "    for i in range(n):\n        out[i] *= 2\n", SIZES, target="cuda")
+    assert [loop.kind for loop in result.kernel.body if hasattr(loop, "kind")] == ["grid", "range", "grid"]
+    assert result.cuda().count("<<<") == 3
+
+
 ROWS = "def k(x: f32[9, 70], out: f32[9, 70]):\n    for r in range(9):\n        s = f32(0)\n"
 TWICE = "        for c in range(70):\n            s += exp(x[r, c])\n{}"
 TWICE += "        for c in range(70):\n            out[r, c] = exp(x[r, c]) / s\n"

@@ -14,11 +14,12 @@ _THREADS = const(256)
 def obstacle(kernel: Kernel) -> str | None:
     """Why a kernel whose loops are marked cannot be spread."""
     work = [effect for effect in kernel.body if not isinstance(effect, Assume | Load)]
-    if len(work) != 1 or not isinstance(work[0], For):
-        return "its body is not a single loop"
-    if not written(kernel.body).isdisjoint(each.buffer for each in kernel.body if isinstance(each, Load)):
+    loads = {effect.buffer for effect in kernel.body if isinstance(effect, Load)}
+    if not all(isinstance(effect, For) for effect in work) or (loads and len(work) > 1):
+        return "its body is not just loops"
+    if not loads.isdisjoint(written(kernel.body)):
         return "its loop writes a buffer that is read outside it"
-    if not is_independent(work[0]):
+    if not any(map(is_independent, work)):
         return "the iterations of its outer loop are not proved independent"
     return None
 
@@ -35,6 +36,7 @@ def spread(loop: For, site: Site) -> Block:
         nest.append(each)
         total = more
     if not nest:
+        site.note(loop, "runs in one thread: its iterations are not proved independent, or not bounded")
         return (replace(loop, kind="range", body=_sequential(loop.body)),)
     site.note(loop, "is spread over the GPU")
     block, thread = site.fresh("block"), site.fresh("thread")
