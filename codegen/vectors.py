@@ -95,7 +95,7 @@ def _consecutive(loop: For, site: Site) -> list[Load | Store]:
         linear = None if uses(access.subscripts, inside) else site.linear(offset(access), loop.variable)
         return linear is not None and linear.slope is ONE
 
-    chosen = []
+    chosen: list[Load | Store] = []
     for buffer, each in touching.items():
         loads_first = all(isinstance(access, Load) for access in each[:-1])
         in_place = isinstance(each[-1], Load) or len({access.subscripts for access in each}) == 1

@@ -58,7 +58,7 @@ class Watch:
         where = addresses, self._phases[runs], instances
         for last in (stores, loads) if isinstance(access, Store) else (stores,):
             if (racing := last.rivals(*where)).any():
-                return list(self._effects.values())[last.effect[addresses[racing][0]]][1]
+                return list(self._effects.values())[int(last.effect[addresses[racing][0]])][1]
         if isinstance(access, Store):
             stores.record(*where, number)
             return access if stores.rivals(*where).any() else None

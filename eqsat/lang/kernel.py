@@ -275,8 +275,8 @@ class _KernelReader(TileReader):
                 self.builder.add(Barrier(place=place))
             case ast.Expr(ast.Call(ast.Name("print")) as call):
                 self.builder.add(read_print(call, self, place))
-            case ast.Expr(ast.Call(ast.Name("store"), [ast.Subscript() as target, value, mask], [])):
-                self.store(target, self.outermost(value), self.value(mask, BOOL))
+            case ast.Expr(ast.Call(ast.Name("store"), [ast.Subscript() as element, value, mask], [])):
+                self.store(element, self.outermost(value), self.value(mask, BOOL))
             case ast.Expr(value):
                 self.operand(value)
                 raise InputError("this value is not used: assign it or store it")

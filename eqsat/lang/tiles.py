@@ -139,7 +139,7 @@ class Tiles:
 
     def arange(self, extent: int) -> Value:
         self.used = True
-        return shaped(*lanes_of(_checked((extent,))), (extent,))
+        return shaped(lanes_of(_checked((extent,)))[0], (extent,))
 
     def broadcast(self, tile: Value, shape: Shape) -> Value:
         self.used = True
@@ -176,7 +176,7 @@ class Tiles:
         rest, picked = own[len(positions) :], self.shape(*positions)
         if rest and picked:
             raise InputError(f"where a subscript is a tile, give all {len(own)}")
-        moves = {}
+        moves: dict[Value, Value] = {}
         for lane, extent, position in zip(lanes_of(own), own, positions):
             if not position.type.is_integer:
                 raise InputError(f"a subscript must be an integer, not {position.type}")

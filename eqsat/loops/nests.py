@@ -5,6 +5,7 @@ While the passes run, a loop of kind `grid` is one whose iterations are independ
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from eqsat.ir.kernel import Block, Effect, For, Load, Store, all_operands, walk
 from eqsat.ir.values import Value, postorder, row_major
@@ -37,7 +38,7 @@ def defined(block: Block) -> set[Value]:
     return {effect.result if isinstance(effect, Load) else effect.variable for effect in effects}
 
 
-def uses(values: Iterable[Value], variables: Container[Value]) -> bool:
+def uses(values: Iterable[Value], variables: Container[Any]) -> bool:
     return any(value in variables for value in postorder(values))
 
 

@@ -95,7 +95,7 @@ def _common(loop: For) -> set[Value | Buffer]:
     while count < len(own):
         count = len(own)
         spread(loop.body)
-    return {*declared(loop.body), *defined(loop.body)} - own
+    return (declared(loop.body) | defined(loop.body)) - own
 
 
 class _Phases(Jam):

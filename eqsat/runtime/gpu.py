@@ -31,8 +31,8 @@ class GpuKernel(CompiledKernel):
     def __init__(self, host: CompiledKernel, cuda_source: str) -> None:
         super().__init__(host.kernel, host.c_source)
         self._launcher = _load_library(cuda_source)[f"{self.kernel.name}_launch"]
-        self._launcher.argtypes = [*self._function.argtypes, ctypes.c_void_p]
-        self._function = self._launch  # type: ignore[assignment]
+        self._launcher.argtypes = [*self._types, ctypes.c_void_p]
+        self._function = self._launch
         self._call = threading.local()
 
     def __call__(self, /, *args: Any, **named: Any) -> None:

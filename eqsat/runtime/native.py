@@ -31,8 +31,9 @@ class CompiledKernel:
     def __init__(self, kernel: Kernel, c_source: str, *, parallel: bool = True) -> None:
         self.kernel, self.c_source = kernel, c_source
         function = load_library(c_source, parallel=parallel)[kernel.name]
-        function.restype, function.argtypes = None, [_c_type(param) for param in kernel.params]
-        self._function = _flushing(function) if contains(kernel.body, Print) else function
+        function.restype = None
+        function.argtypes = self._types = [_c_type(param) for param in kernel.params]
+        self._function: Callable[..., None] = _flushing(function) if contains(kernel.body, Print) else function
         self._names = [param.name if isinstance(param, Buffer) else param.data for param in kernel.params]
         self._layouts: dict[tuple[Any, ...], list[str]] = {}
         self._checked: dict[tuple[Any, ...], list[Any]] = {}  # for each signature, the arguments that it fixes
