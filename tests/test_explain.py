@@ -113,6 +113,15 @@ def test_a_value_too_tall_for_one_term_has_one_chain():
     assert_sampled(chain)
 
 
+def test_a_large_value_is_explained_in_pieces(monkeypatch):
+    monkeypatch.setattr("eqsat.explain.chains._LARGEST", 100)
+    explanation = explain(record(" + ".join(f"(i * 4 + {k}) // 4" for k in range(70))))
+    first, last = explanation.chains
+    assert (first.place, last.place) == ("piece_0", "the whole") and "piece_0" in last.before and explanation.notes
+    assert "//" not in first.after + last.after
+    assert_sampled(last)
+
+
 @pytest.mark.parametrize("target", ["portable", "c"])
 def test_each_changed_value_of_a_kernel_has_a_chain(target):
     kernel = load_kernel(ROOT / "examples/kernels/pixel_shuffle.py")

@@ -1,7 +1,6 @@
 """From the proofs for pieces of a value to one chain of steps, which starts at the input and ends at the result."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 from eqsat.explain.recording import Recording
@@ -9,11 +8,13 @@ from eqsat.explain.reports import Chain, Explanation, Step
 from eqsat.explain.steps import Draft, Drafter
 from eqsat.explain.wording import Wording, relevant
 from eqsat.ir.kernel import Kernel, Load, Store, operands, walk
-from eqsat.ir.values import Value, conjuncts, postorder, rebuild, row_major, variables
+from eqsat.ir.values import Value, conjuncts, postorder, rebuild, row_major, var, variables
 from eqsat.pipeline import Optimized
 from eqsat.saturate.extraction import lowered
 from eqsat.saturate.settings import describe_spent
 from eqsat.saturate.trace import Pass, Run
+
+_LARGEST = 1500  # operations in a value that is written out after each step
 
 _State = tuple[Draft, Value]  # a step, and the whole value after it
 
@@ -25,7 +26,10 @@ def explain(recording: Recording) -> Explanation:
     if isinstance(recording.result, Optimized) and recording.settings.mode == "fast":
         notes.append("the approximations of fast are made outside the e-graph, and have no steps here")
     notes += filter(None, [describe_spent(recording.settings.spent)])
-    return Explanation([builder.chain(change) for change in recording.changes], notes)
+    chains = [chain for change in recording.changes for chain in builder.chains(change)]
+    if len(chains) > len(recording.changes):
+        notes.append("a large value is explained in pieces, each of which is a variable in the later ones")
+    return Explanation(chains, notes)
 
 
 def extent_facts(recording: Recording) -> set[Value]:
@@ -39,12 +43,27 @@ class _Builder:
         self.places = _places(recording.source) if isinstance(recording.source, Kernel) else {}
         self.drafters: dict[Run, Drafter] = {}
 
-    def chain(self, change: Sequence[tuple[Pass, Value]]) -> Chain:
-        states = [state for its_pass, root in change for state in self.through(its_pass, root)]
-        drafts = [draft for draft, _ in states]
-        wholes = [rebuild(change[0][1], {}, lowered), *(whole for _, whole in states)]
+    def chains(self, change: Sequence[tuple[Pass, Value]]) -> Iterator[Chain]:
+        first, root = change[0]
+        if len(postorder([root])) <= _LARGEST:
+            states = [state for each in change for state in self.through(*each)]
+            yield self.chain(start := rebuild(root, {}, lowered), states, first.condition, self.places.get(start))
+            return
+        for its_pass, root in change:
+            pieces = self.recording.pieces[its_pass]
+            names = {name: var(name.data.replace(".", "_"), name.type) for name in pieces.originals}
+            fill = partial(rebuild, done=dict(names), visit=lowered)
+            for value, piece, run in pieces.under(root):
+                states = [(draft.mapped(fill), fill(state)) for draft, state in self.of_piece(run, piece)]
+                title = "the whole" if value is root else names[pieces.names[value]].data
+                yield from (
+                    [self.chain(fill(piece), states, its_pass.condition, title)] if states or its_pass.exact else []
+                )
+
+    def chain(self, start: Value, states: Sequence[_State], condition: Value, place: str | None) -> Chain:
+        drafts, wholes = [draft for draft, _ in states], [start, *(whole for _, whole in states)]
         shown = [*wholes, *(value for each in drafts for value in (each.left, each.right, *each.facts, *each.under))]
-        facts = relevant(change[0][0].condition, shown)
+        facts = relevant(condition, shown)
         words = Wording([*shown, *facts])
         steps = [_step(draft, words, before, after) for draft, before, after in zip(drafts, wholes, wholes[1:])]
         alone = not isinstance(self.recording.source, Kernel)
@@ -57,7 +76,7 @@ class _Builder:
             words.conditions([fact for fact in facts if fact not in self.extents]),
             words.conditions([fact for fact in facts if fact in self.extents]),
             steps,
-            self.places.get(wholes[0]),
+            place,
         )
 
     def through(self, its_pass: Pass, root: Value) -> Iterator[_State]:
@@ -74,8 +93,7 @@ class _Builder:
             for draft, state in self.of_piece(run, piece):
                 current[value] = fill(state)
                 whole = rebuild(root, dict(current), lowered)
-                facts, under = list(map(fill, draft.facts)), list(map(fill, draft.under))
-                yield replace(draft, left=fill(draft.left), right=fill(draft.right), facts=facts, under=under), whole
+                yield draft.mapped(fill), whole
         result = its_pass.results[its_pass.roots.index(root)]
         if whole is not result:  # it came to use a piece of another root
             yield Draft("e-graph", whole, result), result

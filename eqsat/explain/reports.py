@@ -64,7 +64,7 @@ class Chain:
     given: Sequence[str]
     extents: Sequence[str]  # what the existence of a kernel's buffers implies
     steps: Sequence[Step]
-    place: str | None = None  # of a statement that uses the value
+    place: str | None = None  # of a statement that uses the value, or the name of a piece of a large one
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """A rewrite of terms as a step for a person: its name, its two sides, and the facts that allowed it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from eqsat.explain.proofs import Rewrite
 from eqsat.ir.cost import CostTable
@@ -27,6 +27,10 @@ class Draft:
     under: Sequence[Value] = ()
     rule: Rule | None = None
     backward: bool = False
+
+    def mapped(self, change: Callable[[Value], Value]) -> "Draft":
+        facts, under = list(map(change, self.facts)), list(map(change, self.under))
+        return replace(self, left=change(self.left), right=change(self.right), facts=facts, under=under)
 
 
 class _PlainSpeller(Speller):

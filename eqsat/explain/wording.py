@@ -1,7 +1,7 @@
 """Values as text that a person can read, and that the parser can unless it had to be shortened."""
 
 import re
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Sequence
 
 from eqsat.explain.reports import Step
@@ -11,6 +11,7 @@ from eqsat.ir.types import INDEX
 from eqsat.ir.values import Value, conjuncts, postorder, variables
 
 _LONGEST = 20_000  # written out, a kernel's shared values can be exponentially long
+_LONGEST_KEPT = 200  # or every state of a long sum would keep all of its prefixes
 _ORDERS = {"lt": "<", "le": "<="}
 _COMPARED = 6  # the precedence of what can be compared without parentheses
 # The steps that are no rule's.
@@ -51,8 +52,8 @@ class Wording:
         return typed(value, self._text(value)).text
 
     def _text(self, root: Value) -> Text:
-        texts = self._texts
-        for value in postorder([root], texts):
+        texts = ChainMap({}, self._texts)
+        for value in postorder([root], self._texts):
             args = [texts[arg] for arg in value.args]
             if all(arg.type is INDEX for arg in value.args) and value.op != "cast":
                 args = [arg._replace(loose=False) for arg in args]  # `4 % 2` needs no cast to be an `index`
@@ -60,7 +61,8 @@ class Wording:
             if value.op in _ORDERS and all(arg.op == "const" and arg.type is INDEX for arg in value.args):
                 # As guards are written: `8 > 1`.
                 text = text._replace(text=f"{args[1].text} {MIRRORED[_ORDERS[value.op]]} {args[0].text}")
-            texts[value] = text._replace(text=shortened(text.text, _LONGEST))
+            home = self._texts if len(text.text) <= _LONGEST_KEPT else texts
+            home[value] = text._replace(text=shortened(text.text, _LONGEST))
         return texts[root]
 
     def conditions(self, parts: Sequence[Value]) -> list[str]:

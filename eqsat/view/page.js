@@ -56,7 +56,7 @@ function showRound(wanted) {
   byId("result").textContent = picture.result;
 
   const hidden = picture.boxes.reduce((sum, box) => sum + box.more, 0);
-  const omitted = [picture.more && `${figure(picture.more)} classes`, hidden && `${figure(hidden)} nodes of those drawn`];
+  const omitted = [picture.more && `${figure(picture.more)} classes`, hidden && `${figure(hidden)} nodes in those drawn`];
   const partial = omitted.filter(Boolean).join(" and ");
   byId("partial").textContent = partial && `Only part of the e-graph is shown: it leaves out ${partial}.`;
 
@@ -65,6 +65,9 @@ function showRound(wanted) {
   drawChart(byId("cost"), rounds, ["cost"], now, cost_before);
   drawGraph(byId("graph"), picture);
   byId("canvas").classList.toggle("fit", byId("fit").checked);
+
+  const canvas = byId("canvas"), root = canvas.querySelector(".root").getBoundingClientRect();
+  canvas.scrollTop += root.top - canvas.getBoundingClientRect().top - (canvas.clientHeight - root.height) / 2;
 }
 
 function setUpEGraphs() {

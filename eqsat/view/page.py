@@ -9,7 +9,8 @@ from typing import Literal
 
 from eqsat.explain import Explanation, Profile, Recording, explain, profile
 from eqsat.explain.tables import profile_notes, rule_sheet
-from eqsat.explain.wording import shortened
+from eqsat.explain.wording import Wording, shortened
+from eqsat.lang.rows import Problem
 from eqsat.pipeline import Optimized
 from eqsat.view.fragments import asset, fragment, notes, side_by_side, table, versions
 from eqsat.view.pictures import History, history
@@ -54,19 +55,18 @@ class Page:
 
 def view(recording: Recording, emit: Literal["c", "cuda"] | None = None) -> Page:
     """With `emit`, the page of a kernel shows that code too."""
-    result, explanation = recording.result, explain(recording)
+    result = recording.result
     if isinstance(result, Optimized):
         title = result.kernel.name
         listings = versions(result)
         listings |= {emit.upper(): (result.c() if emit == "c" else result.cuda(), emit)} if emit else {}
     else:
-        (chain,) = explanation.chains
-        title = shortened(chain.before, 60)
-        listings = {
-            f"before, cost {chain.cost_before:,}": (chain.before, "python"),
-            f"after, cost {chain.cost_after:,}": (chain.after, "python"),
-        }
+        assert isinstance(source := recording.source, Problem)
+        values = {"before": source.value, "after": result}
+        words, price = Wording(values.values()), recording.settings.costs.total
+        title = shortened(words(source.value), 60)
+        listings = {f"{name}, cost {price([value]):,}": (words(value), "python") for name, value in values.items()}
     runs = [(each, run) for each in recording.pieces for run in each.runs]
     runs.sort(key=lambda pair: (pair[1].extraction.after - pair[1].extraction.before, -len(pair[1].classes)))
     egraphs = [history(recording, *pair) for pair in runs[:_MOST_EGRAPHS]]
-    return Page(title, listings, egraphs, explanation, profile(recording))
+    return Page(title, listings, egraphs, explain(recording), profile(recording))

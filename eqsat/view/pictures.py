@@ -1,6 +1,6 @@
 """What to draw of an e-graph in each round. The page lays it out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from eqsat.explain.profiles import rounds_of
@@ -85,13 +85,14 @@ class _Artist:
         """The classes that matter most, and how many others there are."""
         roots = [classes.find(self.terms.read(value)) for value in self.run.written]
         extracted = self._extracted(classes, extraction, roots)
-        reached = dict.fromkeys([*extracted, *_reached(classes, [*extracted])])
+        drawn = _reached(classes, extracted, _MOST_NODES)
+        reached = dict.fromkeys(_reached(classes, drawn, None))
         every = [
             leader
             for leader in dict.fromkeys([*reached, *sorted(classes.members, key=by_number)])
             if leader.args or len(classes.members.get(leader, ())) > 1
         ]
-        if not reached.keys() & every:
+        if not set(roots).intersection(every):
             every.insert(0, roots[0])
         numbers = self._numbered(classes, every)
         boxes = []
@@ -103,7 +104,7 @@ class _Artist:
             nodes = [
                 Node(
                     shortened(label, _LONGEST_LABEL),
-                    [numbers[operand] for operand in dict.fromkeys(operands) if operand in numbers],
+                    [numbers[operand] for operand in dict.fromkeys(operands) if operand.args],
                     label in chosen,
                     bool(self.drawn) and term in members and term not in self.drawn,
                 )
@@ -148,13 +149,12 @@ class _Artist:
         return self.words(self.drafter.spell(self.terms.with_args(term, names)))
 
 
-def _reached(classes: Classes, queue: list[Term]) -> Iterator[Term]:
-    """The classes that these use through any member, nearest first."""
+def _reached(classes: Classes, leaders: Iterable[Term], most: int | None) -> list[Term]:
+    """These classes, and those that they use through their lightest members, nearest first."""
+    queue = list(leaders)
     seen = set(queue)
     for leader in queue:
-        for member in classes.members.get(leader, ()):
-            for operand in map(classes.find, member.args):
-                if operand not in seen:
-                    seen.add(operand)
-                    queue.append(operand)
-                    yield operand
+        for member in sorted(classes.members.get(leader, ()), key=lightness)[:most]:
+            queue += [operand for operand in dict.fromkeys(map(classes.find, member.args)) if operand not in seen]
+            seen.update(map(classes.find, member.args))
+    return queue
