@@ -104,10 +104,12 @@ document.title = JSON.stringify(seen);
 </script>"""
 
 
-def visit(page, folder):
-    (file := folder / "page.html").write_text(page.html().replace("</body>", f"{VISIT}</body>"), "utf-8")
+def visit(page, folder, style=""):
+    (file := folder / "page.html").write_text(
+        page.html().replace("</body>", f"{VISIT}</body>").replace("<body", f"<body {style}"), "utf-8"
+    )
     flags = ["--headless", "--no-sandbox", "--disable-background-networking", f"--user-data-dir={folder}", "--dump-dom"]
-    dom = subprocess.run([BROWSER, *flags, file.as_uri()], capture_output=True, text=True, timeout=120).stdout
+    dom = subprocess.run([BROWSER, *flags, file.as_uri()], capture_output=True, text=True, timeout=60).stdout
     return json.loads(unescape(re.search("<title>(.*)</title>", dom)[1]))
 
 
@@ -129,3 +131,9 @@ def test_a_browser_says_when_it_shows_only_part_and_no_boxes_overlap(tmp_path):
             assert (
                 a["right"] <= b["left"] or b["right"] <= a["left"] or a["bottom"] <= b["top"] or b["bottom"] <= a["top"]
             )
+
+
+@pytest.mark.skipif(BROWSER is None, reason="needs Chromium")
+def test_a_page_with_no_width_still_loads_as_in_a_folded_notebook_cell(tmp_path):
+    last, _ = visit(view(record(DIGITS)), tmp_path, 'style="display: none"')
+    assert last["extracted"] == ["i"]

@@ -1,6 +1,5 @@
 """`eqsat opt`."""
 
-from dataclasses import replace
 from typing import Annotated, Literal
 
 from typer import Exit, Option
@@ -49,8 +48,8 @@ def opt(
     inputs = [file, *flags.files(rules, costs)]
     trace = Trace() if stats or stats_file else None
     with exporting(export, inputs) as egraphs:
-        options = flags.options(rules, without, trust, target=target, float=mode, effort=effort, costs=costs)
-        options = replace(options, sequential=sequential or (), egraphs=egraphs, trace=trace)
+        chosen = {"target": target, "float": mode, "effort": effort, "costs": costs, "sequential": sequential or ()}
+        options = flags.options(rules, without, trust, **chosen, egraphs=egraphs, trace=trace)
         result = optimize(specialize(load_kernel(file, name), flags.numbers(fixed)), **vars(options))
     text = result.text() if emit == "kernel" else getattr(result, emit)()
     if check and not check_changes(result, quiet):

@@ -126,10 +126,13 @@ def _step(draft: Draft, words: Wording, before: Value, after: Value) -> Step:
     rule = draft.rule
     return Step(
         draft.name,
-        *map(words, (before, after, draft.left, draft.right)),
+        words(before),
+        words(after),
+        words(draft.left),
+        words(draft.right),
         facts=words.conditions(draft.facts),
         under=words.conditions(draft.under),
-        rule=rule and " ".join(rule.text.partition(":")[2].split()),
+        rule=rule.text.partition(":")[2].strip() if rule else None,
         backward=draft.backward,
         exact=rule is None or rule.mode == "strict",
     )

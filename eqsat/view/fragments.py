@@ -4,9 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 
-from pygments import highlight
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import get_lexer_by_name
+from rich.syntax import Syntax
 
 from eqsat.explain.reports import Chain, Explanation, Profile, Ranges, Report, Step, WhyNot
 from eqsat.explain.tables import Sheet, laid_out, outcome, profile_notes, range_sheet, round_sheet, rule_sheet
@@ -37,13 +35,18 @@ def versions(result: Optimized) -> dict[str, tuple[str, str]]:
 
 def side_by_side(listings: Mapping[str, tuple[str, str]]) -> str:
     """Code under titles, each with the name of its language."""
-    formatter = HtmlFormatter(nowrap=True)
     panes = (
-        f"<figure><figcaption>{escape(title)}</figcaption>"
-        f"<pre>{highlight(code, get_lexer_by_name(language), formatter)}</pre></figure>"
-        for title, (code, language) in listings.items()
+        f"<figure><figcaption>{escape(title)}</figcaption><pre>{_coloured(*listing)}</pre></figure>"
+        for title, listing in listings.items()
     )
     return f'<div class="panes">{"".join(panes)}</div>'
+
+
+def _coloured(code: str, language: str) -> str:
+    """A token's classes are its kinds, as Pygments names them."""
+    lexer = Syntax(code, language).lexer
+    tokens = lexer.get_tokens(code) if lexer else [((), code)]
+    return "".join(f'<span class="{" ".join(kinds)}">{escape(text)}</span>' for kinds, text in tokens)
 
 
 def fragment(report: Report) -> str:

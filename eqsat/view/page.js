@@ -18,7 +18,8 @@ function ceiling(number) {
 }
 
 function drawChart(svg, rounds, names, now, written = 0) {
-  const { width, height } = svg.getBoundingClientRect(), left = 44, top = 10, bottom = height - 22;
+  // A frame that is hidden, or not laid out yet, has no width.
+  const width = Math.max(svg.clientWidth, 200), height = 150, left = 44, top = 10, bottom = height - 22;
   const most = ceiling(Math.max(written, ...rounds.flatMap((round) => names.map((name) => round[name]))));
   const step = (width - left) / rounds.length;
   const x = (number) => left + (number + 0.5) * step, y = (value) => bottom - (value / most) * (bottom - top);

@@ -55,13 +55,13 @@ class Page:
 
 def view(recording: Recording, emit: Literal["c", "cuda"] | None = None) -> Page:
     """With `emit`, the page of a kernel shows that code too."""
-    result = recording.result
+    source, result = recording.source, recording.result
     if isinstance(result, Optimized):
         title = result.kernel.name
         listings = versions(result)
         listings |= {emit.upper(): (result.c() if emit == "c" else result.cuda(), emit)} if emit else {}
     else:
-        assert isinstance(source := recording.source, Problem)
+        assert isinstance(source, Problem)
         values = {"before": source.value, "after": result}
         words, price = Wording(values.values()), recording.settings.costs.total
         title = shortened(words(source.value), 60)
