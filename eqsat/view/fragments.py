@@ -96,7 +96,7 @@ def _chain(chain: Chain) -> str:
 
 def _step(step: Step, part: bool, whole: bool) -> str:
     name = (
-        f'<span class="name" title="{escape(step.rule or "")}">{escape(step.name)}{" backward" * step.backward}</span>'
+        f'<span class="rule" title="{escape(step.rule or "")}">{escape(step.name)}{" backward" * step.backward}</span>'
     )
     change = f" {_code(step.left)} → {_code(step.right)}" if part else ""
     why = f' <span class="note">{escape(shortened(grounds(step), _LONGEST))}</span>'
