@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -27,7 +28,11 @@ def associativity(folder):
 
 
 def children():
-    return [each for each in psutil.Process().children(recursive=True) if "eqsat.sweep.child" in each.cmdline()]
+    found = []
+    for each in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [each] if "eqsat.sweep.child" in each.cmdline() else []
+    return found
 
 
 def is_gone(process):
@@ -83,7 +88,8 @@ def test_a_job_whose_process_is_killed_gets_another():
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_ended_sweep_leaves_nothing_behind_and_resumes(start, ending):
     write_plan(UNBOUNDED, first="x", second="y + 0", slow=SLOW, last="x - 0")
-    process = start("eqsat.cli", "sweep", "plan.toml", "-j", "1", stderr=subprocess.PIPE)
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    process = start("eqsat.cli", "sweep", "plan.toml", "-j", "1", stderr=subprocess.PIPE, preexec_fn=interruptible)
     wait_for(lambda: stored(RESULTS) == 2)
     (child,) = children()
     os.killpg(process.pid, ending)

@@ -1,5 +1,6 @@
 """Where jobs run: this machine or a Dask cluster. Either is an executor whose threads call `run_batch`."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
@@ -41,6 +42,7 @@ def local(processes: int | None) -> Iterator[Machines]:
 def cluster(address: str) -> Iterator[Machines]:
     try:
         from distributed import Client
+        from distributed.utils import silence_logging_cmgr
     except ImportError:
         raise InputError("a scheduler needs Dask: pip install 'eqsat[dask]'") from None
     if not address.strip():  # Dask would start a cluster of its own
@@ -50,7 +52,7 @@ def cluster(address: str) -> Iterator[Machines]:
     except (OSError, TypeError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     sweep = uuid4().hex
-    with closing(client):
+    with silence_logging_cmgr(logging.CRITICAL), closing(client):  # it would log a lost scheduler as a traceback
         try:
             # Scheduling a task costs a good part of what a row does, so rows travel several at a time.
             yield Machines(client.get_executor(pure=False), sweep, rows=8)
