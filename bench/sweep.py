@@ -1,7 +1,7 @@
 """Times `eqsat sweep` by the clock, locally and on Dask. Exits 1 if a target is missed or results differ.
 
 python bench/sweep.py                 both measures; run it on a quiet machine with two free cores
-python bench/sweep.py --only scaling  one worker against two, on four passes over the index corpus
+python bench/sweep.py --only scaling  one worker against two, on eight passes over the index corpus
 python bench/sweep.py --only sets     examples/sweeps/sets.toml on two workers
 """
 
@@ -20,7 +20,7 @@ from harness.report import Report, command_line, eqsat
 SETS = Path(__file__).parents[1] / "examples/sweeps/sets.toml"
 SCALING = f"""
 inputs = [{json.dumps(str(Path(__file__).with_name("corpus") / "index.jsonl"))}]
-variants.budget.rounds = [10, 20, 30]
+variants.budget.rounds = [10, 15, 20, 25, 30, 35, 45]
 """
 LEAST_SPEEDUP, MOST_SECONDS = 1.7, 180
 
