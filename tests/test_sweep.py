@@ -133,6 +133,12 @@ def test_a_missing_extra_is_named(eqsat, monkeypatch):
     assert done.status == 2 and "pip install 'eqsat[dask]'" in done.err
 
 
+@pytest.mark.parametrize("address", ["", "127.0.0.1", "tpc://127.0.0.1:1", "127.0.0.1:99999"])
+def test_a_malformed_scheduler_address_is_refused(address):
+    with pytest.raises(InputError, match="is not a scheduler's address"):
+        sweep(write_plan(**ROWS), scheduler=address)
+
+
 def test_an_input_that_fails_is_reported_and_the_rest_go_on(eqsat, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     write_plan(**ROWS)

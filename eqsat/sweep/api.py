@@ -34,8 +34,8 @@ def sweep(
 
 def load_report(results: str | PathLike[str]) -> Report:
     """The report of the latest sweep that finished with this SQLite file. Nothing runs."""
-    if not Path(results).is_file():
-        raise InputError("there is no such file", Place(str(results)))
+    if not (Path(results).is_file() and Path(results).stat().st_size):
+        raise InputError("this file is missing or empty", Place(str(results)))
     with open_store(Path(results)) as store:
         return read_report(store)
 

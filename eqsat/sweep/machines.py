@@ -42,14 +42,18 @@ def local(processes: int | None) -> Iterator[Machines]:
 def cluster(address: str) -> Iterator[Machines]:
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
         from distributed.utils import silence_logging_cmgr
     except ImportError:
         raise InputError("a scheduler needs Dask: pip install 'eqsat[dask]'") from None
-    if not address.strip():  # Dask would start a cluster of its own
-        raise InputError("give the scheduler's address, such as tcp://127.0.0.1:8786")
+    port = 0
+    with suppress(ValueError, NotImplementedError):  # the client would wait long on a bad address, and not say why
+        _, port = get_address_host_port(address)
+    if not 0 < port < 1 << 16:
+        raise InputError(f"{address!r} is not a scheduler's address, such as tcp://127.0.0.1:8786")
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, TypeError, ValueError) as error:
+    except (OSError, TypeError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     sweep = uuid4().hex
     with silence_logging_cmgr(logging.CRITICAL), closing(client):  # it would log a lost scheduler as a traceback
