@@ -10,7 +10,7 @@ from pathlib import Path
 from sweeping import ROOT, eqsat, folder  # noqa: F401
 
 
-def test_the_tutorial(eqsat, monkeypatch):
+def test_the_tutorial(eqsat):
     def run(command):
         match shlex.split(command):
             case ["eqsat", *args]:
@@ -21,7 +21,6 @@ def test_the_tutorial(eqsat, monkeypatch):
                 return ""
         return subprocess.check_output(command, shell=True, encoding="utf-8")
 
-    monkeypatch.setenv("COLUMNS", "120")
     Path("examples").symlink_to(ROOT / "examples")
     page = (ROOT / "docs/tutorial.md").read_text("utf-8")
     for line, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", page, re.MULTILINE):

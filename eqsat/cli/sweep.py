@@ -1,6 +1,7 @@
 """`eqsat sweep`."""
 
 import json
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
@@ -106,7 +107,7 @@ def _print(report: "Report") -> None:
         counts = (f"{count:,}" if count else "" for count in (each.wins, each.losses, each.failures))
         shown = Text(change, "green" if each.change < 0 else "red")
         table.add_row(Text(each.configuration), f"{each.cost:,}", shown, *counts, f"{each.seconds:,.1f}")
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = Console(width=None if sys.stdout.isatty() else 120, markup=False, highlight=False, emoji=False)
     console.print(table)
     if tried := sum(each.role == "rule" for each in report.summaries):
         for title, names in (
