@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -29,7 +29,8 @@ app = typer.Typer(
 )
 app.command()(opt)
 app.command(cls=SimplifyCommand)(simplify)
-for command in (verify, bench, extract, prove, rules, fuzz, *COMMANDS, sweep, discover):
+_OTHERS: list[Callable[..., None]] = [verify, bench, extract, prove, rules, fuzz, *COMMANDS, sweep, discover]
+for command in _OTHERS:
     app.command()(command)
 
 
