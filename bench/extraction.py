@@ -22,7 +22,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from eqsat.extract.api import collector_paused
+from eqsat.extract.collector import collector_paused
 from eqsat.extract.exact import run_exact
 from eqsat.extract.fast import run_fast
 from eqsat.extract.files import read_text

@@ -1,11 +1,10 @@
 """The way from a kernel to code, and from an expression to a cheaper one."""
 
-import gc
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
+from eqsat.extract.collector import collector_paused
 from eqsat.ir.kernel import Kernel
 from eqsat.ir.prune import prune
 from eqsat.ir.source import InputError
@@ -67,17 +66,9 @@ def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
     check_subscripts(lower_tiles(kernel, RangeOracle()), RangeOracle())
     changes: list[Change] = []
     plain = replace(settings, effort=PLAIN, egraphs=None)
-    shaper = Shaper(
-        lambda each: simplify_kernel(each, plain, changes),
-        RangeOracle,
-        options.left_out,
-    )
-    shaped = shaper.shaped(
-        straightened(prune(kernel), lambda value: solve(Problem(value), plain)),
-        options.target,
-        options.float,
-        options.levels,
-    )
+    straight = straightened(prune(kernel), lambda value: solve(Problem(value), replace(plain, trace=None)))
+    shaper = Shaper(lambda each: simplify_kernel(each, plain, changes), RangeOracle, options.left_out)
+    shaped = shaper.shaped(straight, options.target, options.float, options.levels)
     simplified = simplify_kernel(shaped, settings, changes)
     if options.float == "fast":
         from eqsat.approximate import approximate
@@ -86,19 +77,7 @@ def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
     return Optimized(kernel, relax_kernel(simplified, settings), settings, shaper.notes, changes)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A problem's terms all live until it is solved, so looking for garbage among them meanwhile finds none."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def solve(problem: Problem, settings: Settings) -> Value:
     """The cheapest value found that equals the problem's wherever its facts hold."""
     scope = Scope.outermost(settings)

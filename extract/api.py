@@ -1,16 +1,15 @@
 """Extraction from an e-graph in any of the forms in which a user may have it."""
 
-import gc
 import io
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from eqsat.extract.collector import collector_paused
 from eqsat.extract.exact import run_exact
 from eqsat.extract.fast import run_fast
 from eqsat.extract.files import read_text
@@ -95,18 +94,6 @@ def extract(
             choices={classes[eclass]: names[node] for eclass, node in outcome.choices.items()},
             nodes=egraph.nodes,
         )
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Extraction makes millions of objects and next to no cyclic garbage: collecting would take a third of its time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _load(source: object, roots: list[object]) -> tuple[EGraph, list[str]]:

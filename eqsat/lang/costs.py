@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from eqsat.ir.cost import CostTable
 from eqsat.ir.ops import INTERNAL, LIBRARY, OPS
-from eqsat.sweep.toml import Kind, read_table
+from eqsat.lang.toml import Kind, read_table
 
 # The search gives each unit of cost a bit of a mask, so prices must stay small.
 _PRICE = Kind(Annotated[int, Meta(ge=1, le=1000)], "a whole number from 1 to 1000")

@@ -12,12 +12,12 @@ from msgspec import Meta
 from eqsat.ir.types import FloatMode
 from eqsat.lang.costs import load_costs
 from eqsat.lang.expression import suggestion
+from eqsat.lang.toml import Kind, Table, read_table
 from eqsat.options import Options, Target
 from eqsat.rules.catalog import Selection, load_rules
 from eqsat.saturate.settings import EFFORTS, EffortName, Extractor
 from eqsat.sweep.inputs import read_inputs, split_name
 from eqsat.sweep.jobs import CONTROL, Input, Limits, RuleSet, Setup
-from eqsat.sweep.toml import Kind, Table, read_table
 
 
 def _one_of(choices: Any) -> Kind:
