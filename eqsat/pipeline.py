@@ -55,6 +55,7 @@ class Optimized:
         return show_kernel(self.kernel)
 
 
+@collector_paused()
 def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
     """Optimize a kernel. Raises `InputError` if it is provably wrong."""
     from eqsat.loops.schedule import Shaper  # an expression alone starts faster without it
