@@ -80,6 +80,13 @@ def test_stats_leave_the_result_alone(eqsat, args):
     assert any(rule["used"] for rule in json.loads(Path("stats.json").read_text())["rules"])
 
 
+@pytest.mark.parametrize("args", [["simplify", ROWS], ["opt", "gather.py"]])
+@pytest.mark.parametrize("flag", ["--stats-json", "--egraph"])
+def test_one_output_does_not_replace_another(eqsat, args, flag):
+    done = eqsat(*args, "-o", "out", flag, "./out")
+    assert done.status == 2 and "two outputs" in done.err and not Path("out").exists()
+
+
 def test_stats_do_not_depend_on_the_processes(eqsat):
     def counts(jobs):
         eqsat("simplify", many_rows(16), "-j", jobs, "--stats-json", "stats.json")

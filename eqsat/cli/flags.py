@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from eqsat.ir.source import InputError
+from eqsat.ir.source import InputError, Place
 
 if TYPE_CHECKING:
     from eqsat.lang.rows import Declaration
@@ -55,6 +55,14 @@ def options(rules: list[Path] | None, without: list[str] | None, trust: list[str
 def files(rules: list[Path] | None, costs: Path | None) -> list[Path]:
     """The inputs that options name, which no output may replace."""
     return [*(rules or ()), *([costs] if costs else [])]
+
+
+def check_apart(*outputs: Path | None) -> None:
+    """One of a command's outputs must not replace another."""
+    paths = [path for path in outputs if path and str(path) != "-" and (path.is_file() or not path.exists())]
+    for position, path in enumerate(paths):
+        if path.resolve() in (other.resolve() for other in paths[:position]):
+            raise InputError("two outputs would go to this file: give each its own", Place(str(path)))
 
 
 def names_a_file(source: str) -> bool:

@@ -44,6 +44,7 @@ def opt(
     from eqsat.saturate.trace import Trace
     from eqsat.specialization import specialize
 
+    flags.check_apart(output, export, stats_file)
     target = target or (emit if emit == "c" or emit == "cuda" else "portable")
     inputs = [file, *flags.files(rules, costs)]
     trace = Trace() if stats or stats_file else None

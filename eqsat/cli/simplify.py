@@ -48,6 +48,7 @@ def simplify(
     from eqsat.cli.summary import describe_profile, describe_tally
     from eqsat.lang.rows import parse_problem
 
+    flags.check_apart(output, export, stats_file)
     options = flags.options(rules, without, trust, float=mode, effort=effort, costs=costs)
     inputs = flags.files(rules, costs)
     settings, tally = options.settings(), Tally()
