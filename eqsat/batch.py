@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from eqsat.ir.source import InputError
-from eqsat.ir.text import show
-from eqsat.lang.rows import Problem, locate, parse_row, row_id
-from eqsat.lang.source import read_text
+from eqsat.lang.rows import Problem, RowFile, locate, parse_row, row_id
 from eqsat.options import Options
 from eqsat.pipeline import solve
 from eqsat.saturate.settings import Budget, Settings
@@ -70,7 +67,7 @@ def answer(problem: Problem, settings: Settings, check: bool, profiled: bool = F
     settings = replace(settings, spent=Counter(), trace=trace)
     value = solve(problem, settings)
     before, after = settings.costs.total([problem.value]), settings.costs.total([value])
-    result = Answer(show(value), before=before, after=after, spent=tuple(settings.spent.elements()))
+    result = Answer(problem.show(value), before=before, after=after, spent=tuple(settings.spent.elements()))
     if profiled and trace is not None:
         from eqsat.explain import Recording, profile
 
@@ -84,19 +81,13 @@ def answer(problem: Problem, settings: Settings, check: bool, profiled: bool = F
     return replace(result, check=verdict.status, counterexample=point)
 
 
-def numbered_lines(path: str) -> tuple[str, list[tuple[int, str]]]:
-    """What to call an expression file in errors, and its lines that are not blank."""
-    lines = enumerate(read_text(Path(path)).split("\n"), 1)
-    return "<stdin>" if path == "-" else path, [(number, line) for number, line in lines if line.strip()]
-
-
 def answer_rows(
-    lines: Sequence[tuple[int, str]], file: str, options: Options, check: bool, jobs: int | None, profiled: bool = False
+    rows: RowFile, options: Options, check: bool, jobs: int | None, profiled: bool = False
 ) -> Iterator[tuple[Any, Answer]]:
-    """Each numbered line's id and answer, in order. No answer depends on another row, or on `jobs`."""
+    """Each row's id and answer, in order. No answer depends on another row, or on `jobs`."""
     _settings.cache_clear()  # a file of rules may have changed
-    jobs = min(jobs or cores(), len(lines) // _ROWS_FOR_A_PROCESS)
-    return in_order(partial(_answer_row, file, options, check, profiled), lines, jobs, chunk=4)
+    jobs = min(jobs or cores(), len(rows) // _ROWS_FOR_A_PROCESS)
+    return in_order(partial(_answer_row, rows.name, options, check, profiled), rows, jobs, chunk=4)
 
 
 def _answer_row(

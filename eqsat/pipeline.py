@@ -54,6 +54,11 @@ class Optimized:
 
         return show_kernel(self.kernel)
 
+    def _repr_html_(self) -> str:
+        from eqsat.view.fragments import show_optimized
+
+        return show_optimized(self)
+
 
 @collector_paused()
 def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:

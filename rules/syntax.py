@@ -168,15 +168,9 @@ def _decide(value: Value) -> Value:
     if value.type is BOOL and value.op in ("and", "or"):
         neutral, decisive = (TRUE, FALSE) if value.op == "and" else (FALSE, TRUE)
         first, second = value.args
-        return (
-            decisive
-            if decisive in value.args
-            else second
-            if first is neutral
-            else first
-            if second is neutral
-            else value
-        )
+        if decisive in value.args:
+            return decisive
+        return second if first is neutral else first if second is neutral else value
     return value
 
 

@@ -151,3 +151,8 @@ def test_a_damaged_graph_is_read_or_refused_with_a_line(sample):
             parse_kernel(show_kernel(parse_graph("".join(damaged))))
         except InputError as error:
             assert error.place.file == "<graph>" and error.place.line and error.place.column
+
+
+def test_lines_of_comment_are_ignored(tmp_path):
+    (tmp_path / "graph").write_text("// by hand\n" + EXAMPLE.read_text().replace("\n", "\n  # a node\n"))
+    assert load_kernel(tmp_path / "graph") == load_kernel(EXAMPLE)

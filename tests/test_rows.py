@@ -11,7 +11,7 @@ from eqsat.ir.text import show
 from eqsat.ir.types import TYPES
 from eqsat.ir.values import postorder
 from eqsat.lang.graph_nodes import OPERATIONS
-from eqsat.lang.rows import locate, parse_problem, parse_row, row_id
+from eqsat.lang.rows import RowFile, locate, parse_problem, parse_row, row_id
 
 VARS = {"i": None, "b": "u8", "w": "i32", "h": "f16", "x": "f32", "d": "f64", "p": "bool"}
 
@@ -135,3 +135,13 @@ def test_random_points_leave_out_those_at_which_an_index_overflows():
     points = random_points({"vars": {"a": None, "b": [-5, 70]}, "expr": "a << b"}, Random(0))
     pairs = list(zip(points["a"].tolist(), points["b"].tolist()))
     assert pairs and all(0 <= b <= 62 and -(2**63) <= a << b < 2**63 for a, b in pairs)
+
+
+def test_blank_lines_and_comments_are_not_rows():
+    assert list(RowFile("f", '# made by hand\n\n{"expr": "a // 2"}\n  // done\n')) == [(3, '{"expr": "a // 2"}')]
+
+
+def test_an_error_is_placed_in_the_value_and_not_in_its_key():
+    with pytest.raises(InputError) as error:
+        parse_row(line := '{"expr": "x"}')
+    assert locate(error.value, "f", 1, line).place.column == 11

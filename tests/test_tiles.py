@@ -10,11 +10,13 @@ from emitted import Library, compile_text, needs
 
 import eqsat
 from eqsat import InputError, load_kernel, optimize, parse_graph, parse_kernel
+from eqsat.batch import answer
 from eqsat.fuzz.generate import random_arguments, random_tile_kernel
 from eqsat.ir.evaluate import dtype
 from eqsat.ir.types import TYPES
 from eqsat.lang.graph import show_graph
 from eqsat.lang.printer import show_kernel
+from eqsat.lang.rows import parse_problem
 from eqsat.runtime.inputs import make_inputs, run_interpreter
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "kernels"
@@ -119,6 +121,9 @@ def test_random_tile_kernels_compile_to_what_numpy_gives(target):
 )
 def test_the_scalar_rules_work_through_shapes(expr, simpler):
     assert eqsat.simplify(expr) == simpler
+    assert answer(parse_problem(expr, {}), eqsat.Options().settings(), check=True).line(0) == json.dumps(
+        {"id": 0, "expr": simpler, "check": "proved"}
+    )
 
 
 def test_one_based_positions_cancel():

@@ -83,7 +83,7 @@ def test_every_report_shows_in_a_notebook():
         "i &lt;= n": why_not(recording, "i <= n"),
     }
     assert all(text in report._repr_html_() for text, report in shown.items())
-    assert "before" in show_optimized(optimize(parse_kernel(PRINTS)))
+    assert "before" in optimize(parse_kernel(PRINTS))._repr_html_()
 
 
 # Runs in the page, once its own script has. It uses the controls, and leaves what it saw in the title.

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from eqsat.cli.discover import discover
+from eqsat.cli.explain import explain
 from eqsat.cli.extract import extract
 from eqsat.cli.fuzz import fuzz
 from eqsat.cli.messages import say
@@ -15,9 +16,9 @@ from eqsat.cli.opt import opt
 from eqsat.cli.prove import prove
 from eqsat.cli.rules import rules
 from eqsat.cli.run import bench, verify
-from eqsat.cli.simplify import SimplifyCommand, simplify
+from eqsat.cli.simplify import ExpressionCommand, simplify
 from eqsat.cli.sweep import sweep
-from eqsat.cli.workbench import COMMANDS
+from eqsat.cli.view import view
 from eqsat.ir.source import InputError
 
 app = typer.Typer(
@@ -27,11 +28,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(opt)
-app.command(cls=SimplifyCommand)(simplify)
-_OTHERS: list[Callable[..., None]] = [verify, bench, extract, prove, rules, fuzz, *COMMANDS, sweep, discover]
-for command in _OTHERS:
-    app.command()(command)
+_COMMANDS: list[Callable[..., None]] = [opt, simplify, verify, bench, extract, prove, rules, fuzz]
+_COMMANDS += explain, view, sweep, discover
+for command in _COMMANDS:
+    app.command(cls=ExpressionCommand if command in (simplify, explain, view) else None)(command)
 
 
 def _print_version(wanted: bool) -> None:

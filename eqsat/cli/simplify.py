@@ -14,7 +14,7 @@ from eqsat.cli.streams import Output, exporting, result_stream
 from eqsat.ir.source import InputError
 
 
-class SimplifyCommand(TyperCommand):
+class ExpressionCommand(TyperCommand):
     """Lets an expression start with a minus: `-row` is not `-r -o w`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -44,9 +44,9 @@ def simplify(
     quiet: flags.Quiet = False,
 ) -> None:
     """Simplify each row of an expression file, or one expression."""
-    from eqsat.batch import Tally, answer, answer_rows, numbered_lines
+    from eqsat.batch import Tally, answer, answer_rows
     from eqsat.cli.summary import describe_profile, describe_tally
-    from eqsat.lang.rows import parse_problem
+    from eqsat.lang.rows import RowFile, parse_problem
 
     flags.check_apart(output, export, stats_file)
     options = flags.options(rules, without, trust, float=mode, effort=effort, costs=costs)
@@ -64,12 +64,12 @@ def simplify(
     elif variables or assume:
         raise InputError("--var and --assume are for one expression: each row of a file declares its own")
     else:
-        file, lines = numbered_lines(source)
+        rows = RowFile.read(Path(source))
         inputs.append(Path(source))
         with result_stream(output, inputs) as stream, exporting(export, inputs) as egraphs:
             options, jobs = replace(options, egraphs=egraphs), 1 if export else jobs
-            answers = answer_rows(lines, file, options, check, jobs, profiled)
-            for row_id, each in progress(answers, "simplifying", len(lines), quiet or stream.isatty()):
+            answers = answer_rows(rows, options, check, jobs, profiled)
+            for row_id, each in progress(answers, "simplifying", len(rows), quiet or stream.isatty()):
                 print(tally.add(each).line(row_id), file=stream)
                 if each.error:
                     say(("error: ", "red"), each.error)

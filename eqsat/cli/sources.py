@@ -57,12 +57,12 @@ class Source:
                 raise InputError(f"{flag} does not go with {what}, which takes {' and '.join(allowed)}")
 
     def _record_row(self, options: Options) -> Recording:
-        from eqsat.batch import numbered_lines
         from eqsat.explain.recording import record_problem
         from eqsat.lang.expression import suggestion
-        from eqsat.lang.rows import locate, parse_row, row_id
+        from eqsat.lang.rows import RowFile, locate, parse_row, row_id
 
-        file, lines = numbered_lines(self.text)
+        lines = RowFile.read(Path(self.text))
+        file = lines.name
         ids = [each if isinstance(each := row_id(line), str) else json.dumps(each) for _, line in lines]
         found = [numbered for numbered, its_id in zip(lines, ids) if self.row in (None, its_id)]
         if not found:

@@ -92,7 +92,7 @@ class Drafter:
     def _guard(self, fired: Fired) -> Iterator[Value]:
         """The guard with the matched values put in, and then the bounds that it drew on."""
         guard = fired.rule.instance.guard
-        bound = {name: self.spell(term) for name, term in fired.used.items()}
+        bound = {name: self.spell(term) for name, term in fired.used.items() if not name.args}
         for name, seen in fired.seen.items():
             bound[name] = self.spell(seen) if isinstance(seen, Term) else _constant(seen, name)
         for part in conjuncts(guard):

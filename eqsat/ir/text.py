@@ -102,7 +102,7 @@ def spell(value: Value, args: list[Text]) -> Text:
         symbol, precedence = f"{op} " if op == "not" else op, _LOGIC[op]
     if len(args) == 1:
         return Text(symbol + args[0].within(precedence), precedence)
-    left, right = args
+    left, right = args[::-1] if op == "add" and axis_of(value.args[0]) and not axis_of(value.args[1]) else args
     if op in COMPARISONS and value.args[0].op == "const" != value.args[1].op:
         left, symbol, right = right, MIRRORED[symbol], left
     return Text(f"{left.within(precedence + (op in COMPARISONS))} {symbol} {right.within(precedence + 1)}", precedence)

@@ -10,7 +10,7 @@ from eqsat.ir.source import InputError, Place
 from eqsat.lang import graph_nodes as nodes
 from eqsat.lang.expression import suggestion
 from eqsat.lang.graph_nodes import FORMAT, NODES, VERSION, AnyNode
-from eqsat.lang.source import Source
+from eqsat.lang.source import COMMENT, Source
 from eqsat.lang.validate import check_name
 
 T = TypeVar("T")
@@ -27,6 +27,7 @@ class _Tag(msgspec.Struct):
 
 def decode_graph(text: str, file: str) -> tuple[str, list[tuple[AnyNode, Place]]]:
     """The kernel's name, and each node with its place."""
+    text = COMMENT.sub("", text)
     source = Source(text, file)
     header = _decode(text, _Header, source)
     if header.format != FORMAT:

@@ -1,8 +1,10 @@
 """Lone expressions, and the JSON Lines files that hold them."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,7 +16,7 @@ from eqsat.ir.types import BOOL, INDEX, TYPES, Type
 from eqsat.ir.values import TRUE, Value, all_of, apply, rebuild, var
 from eqsat.lang.expression import suggestion
 from eqsat.lang.literals import Operand, settle
-from eqsat.lang.source import Source
+from eqsat.lang.source import COMMENT, Source, read_text
 from eqsat.lang.tile_reader import TileReader
 from eqsat.lang.tiles import Tiles, bare, shaped
 
@@ -40,6 +42,26 @@ class Row(msgspec.Struct):
     vars: dict[str, str | tuple[int | None, int | None] | None] = {}
     assume: str | None = None
     id: Any = None
+
+
+@dataclass(frozen=True)
+class RowFile:
+    """Gives each line that is neither blank nor a comment, with its number, and keeps none."""
+
+    name: str
+    text: str
+
+    @staticmethod
+    def read(path: Path) -> "RowFile":
+        return RowFile("<stdin>" if str(path) == "-" else str(path), read_text(path))
+
+    def __iter__(self) -> Iterator[tuple[int, str]]:
+        for number, match in enumerate(re.finditer("^.*", self.text, re.MULTILINE), 1):
+            if match[0].strip() and not COMMENT.match(match[0]):
+                yield number, match[0]
+
+    def __len__(self) -> int:
+        return sum(1 for _ in iter(self))
 
 
 class _OpenReader(TileReader):
@@ -112,6 +134,6 @@ def parse_row(line: str) -> Problem:
 def locate(error: InputError, file: str, number: int, line: str) -> InputError:
     """An error in a row, placed in its file."""
     column = 1
-    if error.place is not None and error.place.text and error.place.text in line:
-        column = line.index(error.place.text, max(0, line.find(f'"{error.place.file}"'))) + error.place.column
+    if (place := error.place) and place.text and (key := re.search(rf'"{re.escape(place.file)}"\s*:', line)):
+        column = start + place.column if (start := line.find(place.text, key.end())) >= 0 else key.end() + 1
     return InputError(error.cause, Place(file, number, column, line))

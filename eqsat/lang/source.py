@@ -2,6 +2,7 @@
 
 import ast
 import io
+import re
 import sys
 import warnings
 from bisect import bisect_right
@@ -12,6 +13,8 @@ from pathlib import Path
 
 from eqsat.ir.source import InputError, Place
 from eqsat.lang.long_sums import parse_in_groups
+
+COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)  # in JSON, where no string spans lines
 
 
 def read_text(path: Path) -> str:

@@ -12,7 +12,7 @@ from eqsat.saturate.polish import polish
 from eqsat.saturate.prices import Prices
 from eqsat.saturate.settings import Settings
 from eqsat.saturate.spell import Speller
-from eqsat.saturate.terms import Term
+from eqsat.saturate.terms import Parts, Term
 
 _MOST_KNOWN = 300  # of the values computed earlier, the latest are offered for sums to build on
 
@@ -36,11 +36,17 @@ def extract(
     classes: Classes,
 ) -> Extraction:
     terms, effort = classes.terms, settings.effort
-    had = {classes.find(terms.read(value)) for value in postorder(written) if value.type is INDEX}
+    had: dict[Parts, list[int]] = {}  # the constants of the sums that the input computes, and that so fit 64 bits
+    for term in (classes.find(terms.read(value)) for value in postorder(written) if value.type is INDEX):
+        had.setdefault(term.parts, []).append(term.constant)
 
     def fits(term: Term) -> bool:
         lo, hi, _ = classes.facts.range(term)
-        return (INDEX.min <= lo and hi <= INDEX.max) or (bool(term.parts) and classes.find(term) in had)
+        if lo >= INDEX.min and hi <= INDEX.max:
+            return True
+        leader = classes.find(term)
+        gaps = [constant - leader.constant for constant in had.get(leader.parts, ()) if term.parts]
+        return bool(gaps) and (lo >= INDEX.min or min(gaps) <= 0) and (hi <= INDEX.max or max(gaps) >= 0)
 
     prices = Prices(settings.costs, weights, available if available else ())
     prices.add_all(written)

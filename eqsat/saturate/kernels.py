@@ -30,8 +30,9 @@ from eqsat.ir.prune import prune
 from eqsat.ir.source import InputError, Place
 from eqsat.ir.values import FALSE, TRUE, ZERO, Value, all_of, apply, negation, postorder, rebuild, row_major
 from eqsat.rules.ranges import Empty
+from eqsat.saturate.extraction import lowered
 from eqsat.saturate.prices import Prices
-from eqsat.saturate.scope import Change, Scope, lowered
+from eqsat.saturate.scope import Change, Scope
 from eqsat.saturate.settings import Settings
 
 _USUAL_TRIPS = 16  # also the most that a loop counts for, so that outer loops still matter

@@ -13,7 +13,6 @@ from eqsat.rules.ranges import Empty
 from eqsat.saturate.classes import Classes
 from eqsat.saturate.engine import rulebook
 from eqsat.saturate.extraction import extract
-from eqsat.saturate.extraction import lowered as lowered
 from eqsat.saturate.facts import Facts
 from eqsat.saturate.pieces import Improve, batches, in_pieces
 from eqsat.saturate.refine import Saturator

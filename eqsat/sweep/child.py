@@ -16,7 +16,6 @@ import msgspec
 
 from eqsat.ir.cost import count_divisions
 from eqsat.ir.source import InputError
-from eqsat.ir.text import show
 from eqsat.lang.rows import Problem
 from eqsat.options import Options
 from eqsat.pipeline import optimize, solve
@@ -85,7 +84,7 @@ def _measure(job: Job, options: Options, settings: Settings) -> Outcome:
     subject, trace = parse_input(job.input), Trace() if job.traced else None
     if isinstance(subject, Problem):
         value = solve(subject, replace(settings, trace=trace))
-        text, cost, count = show(value), price(Problem(value), job.yardstick), count_divisions([value])
+        text, cost, count = subject.show(value), price(Problem(value), job.yardstick), count_divisions([value])
         matched = set()
     else:
         result = optimize(subject, **vars(replace(options, trace=trace)))

@@ -11,7 +11,7 @@ from eqsat.ir.source import InputError
 from eqsat.lang.files import load_kernel
 from eqsat.lang.graph import parse_graph
 from eqsat.lang.kernel import parse_kernel
-from eqsat.lang.rows import Problem, Row, locate, parse_row
+from eqsat.lang.rows import Problem, Row, RowFile, locate, parse_row
 from eqsat.lang.source import read_text
 from eqsat.options import Options
 from eqsat.saturate.kernels import cost
@@ -33,7 +33,7 @@ def read_inputs(path: Path, kernel: str | None = None) -> list[Input]:
         except InputError as error:
             raise InputError(error.cause.replace("with --kernel", f"as {path.name}::NAME"), error.place) from None
         return [Input(f"{path.name}::{kernel}" if kernel else path.name, text, name)]
-    return [_row(path, number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    return [_row(path, number, line) for number, line in RowFile(str(path), text)]
 
 
 def _row(path: Path, number: int, line: str) -> Input:
