@@ -18,6 +18,7 @@ from eqsat.ir.types import F32
 from eqsat.ir.values import postorder, var
 from eqsat.runtime.native import CompiledKernel
 from eqsat.runtime.verify import verify
+from eqsat.saturate.kernels import cost
 
 BENCH = Path(__file__).parents[1] / "bench"
 
@@ -167,3 +168,10 @@ def test_loops_around_the_functions_vectorize(compiler, flag):
     kernel = kernel_of(f"for i in range(64):\n    s[i] = {' + '.join(f'{name}(x[0, i])' for name in EXPANSIONS)}")
     command = [needs(compiler), "-O3", "-mavx2", "-mfma", flag, "-x", "c", "-", "-c", "-o", os.devnull]
     assert "vectorized" in compile_text(command, fast_c(kernel))
+
+
+def test_the_reciprocal_of_a_load_that_a_loop_does_not_change_is_priced_once():
+    text = "def k(x: f32[n], by: f32[1], n: index):\n    for i in range(n):\n        x[i] /= by[0]"
+    result = optimize(parse_kernel(text), float="fast")
+    assert "1.0 /" in result.text()
+    assert cost(result.kernel, result.settings) < cost(result.original, result.settings)

@@ -11,6 +11,7 @@ from eqsat.ir.cost import count_divisions
 from eqsat.ir.kernel import (
     Assume,
     Block,
+    Buffer,
     Effect,
     For,
     If,
@@ -24,6 +25,7 @@ from eqsat.ir.kernel import (
     map_operands,
     operands,
     walk,
+    written,
 )
 from eqsat.ir.lanes import LaneMap, axis_of, has_tiles, lane_facts, lanes_in
 from eqsat.ir.prune import prune
@@ -43,7 +45,7 @@ def simplify_kernel(kernel: Kernel, settings: Settings, changes: list[Change]) -
     """An equal kernel, bit for bit, that costs no more. Adds what it replaces to `changes`."""
     kernel = prune(kernel)
     scope = Scope.outermost(settings)
-    _weigh(kernel.body, 1, scope.weights)
+    scope.weights.update(_weights(kernel))
     simplifier = _Simplifier(kernel, any(rule.name == "row_major" for rule in settings.rules.rules))
     try:
         body = simplifier.block(
@@ -64,7 +66,7 @@ def simplify_kernel(kernel: Kernel, settings: Settings, changes: list[Change]) -
 def relax_kernel(kernel: Kernel, settings: Settings) -> Kernel:
     """Apply the rules that the float mode allows beyond `strict`."""
     scope = Scope.outermost(settings)
-    _weigh(kernel.body, 1, scope.weights)
+    scope.weights.update(_weights(kernel))
     values = list(
         dict.fromkeys(v for each in walk(kernel.body) if not isinstance(each, Assume) for v in operands(each))
     )
@@ -82,9 +84,7 @@ def divisions(kernel: Kernel) -> int:
 
 def cost(kernel: Kernel, settings: Settings) -> int:
     """The price of the kernel's values, each weighted by the loops that it must run in."""
-    weights: dict[Value, int] = {}
-    _weigh(kernel.body, 1, weights)
-    prices = Prices(settings.costs, weights, ())
+    prices = Prices(settings.costs, _weights(kernel), ())
     prices.add_all(values := _computed(kernel))
     return prices.total(values)
 
@@ -105,17 +105,27 @@ def _computed(kernel: Kernel) -> list[Value]:
     return values
 
 
-def _weigh(block: Block, weight: int, weights: dict[Value, int]) -> None:
-    """Record how often each variable changes."""
-    for effect in block:
-        trips = _USUAL_TRIPS if isinstance(effect, For | While) else 1
-        if isinstance(effect, For) and effect.start.op == effect.stop.op == "const":
-            trips = max(2, min(trips, (effect.stop.data - effect.start.data) // effect.step))
-        inner = min(weight * trips, _MOST_WEIGHT)
-        if isinstance(effect, Load | For):
-            weights[effect.result if isinstance(effect, Load) else effect.variable] = inner
-        for nested, _ in blocks(effect):
-            _weigh(nested, inner, weights)
+def _weights(kernel: Kernel) -> dict[Value, int]:
+    """How often each variable changes. A load does so with its operands, or in a loop that stores to its buffer."""
+    known: dict[Value, int] = {}
+
+    def weigh(block: Block, weight: int, changes: dict[Buffer, int]) -> None:
+        for effect in block:
+            trips = _USUAL_TRIPS if isinstance(effect, For | While) else 1
+            if isinstance(effect, For) and effect.start.op == effect.stop.op == "const":
+                trips = max(2, min(trips, (effect.stop.data - effect.start.data) // effect.step))
+            inner = min(weight * trips, _MOST_WEIGHT)
+            if isinstance(effect, For):
+                known[effect.variable] = inner
+            elif isinstance(effect, Load):
+                for value in postorder(operands(effect), known):
+                    known[value] = max((known[arg] for arg in value.args), default=1)
+                known[effect.result] = max(changes.get(effect.buffer, 1), *map(known.__getitem__, operands(effect)))
+            for nested, _ in blocks(effect):
+                weigh(nested, inner, changes | dict.fromkeys(written((effect,)), inner) if trips > 1 else changes)
+
+    weigh(kernel.body, 1, {})
+    return {value: weight for value, weight in known.items() if value.op == "var"}
 
 
 class _Simplifier:
