@@ -92,7 +92,7 @@ def test_a_file_is_read_whatever_its_name_and_byte_order_mark(tmp_path, encode, 
     [
         (b"", "empty"),
         (b"[]", "expected an egraph-serialize object"),
-        (b"\x89PNG", "not text"),
+        (b"\x89PNG", "not UTF-8 text"),
         (b'{"comment": ' + b"[" * 100_000, "nested too deeply"),
         (gzip.compress(b"{}" * 100)[:-9], "cut short"),
         (gzip.compress(b" " * (2 << 20)), "expands to more than 1 MiB"),
