@@ -1,10 +1,11 @@
 """`explain`, `view` and `--stats` on the command line."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
-from test_cli import EXAMPLES, many_rows
+from test_cli import COMMAND, EXAMPLES, many_rows
 from test_cli import eqsat as eqsat
 from test_cli import folder as folder
 
@@ -87,9 +88,9 @@ def test_one_output_does_not_replace_another(eqsat, args, flag):
     assert done.status == 2 and "two outputs" in done.err and not Path("out").exists()
 
 
-def test_stats_do_not_depend_on_the_processes(eqsat):
+def test_stats_do_not_depend_on_the_processes():
     def counts(jobs):
-        eqsat("simplify", many_rows(16), "-j", jobs, "--stats-json", "stats.json")
+        subprocess.run([*COMMAND, "simplify", many_rows(16), "-j", str(jobs), "--stats-json", "stats.json"], check=True)
         found = json.loads(Path("stats.json").read_text())
         return found["rounds"], [(rule["name"], rule["matches"], rule["used"]) for rule in found["rules"]]
 
