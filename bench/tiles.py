@@ -6,23 +6,42 @@ from pathlib import Path
 from harness.report import Report, command_line, use_one_core
 
 from eqsat import load_kernel, optimize
-from eqsat.runtime.bench import bench
+from eqsat.runtime.bench import best_times
+from eqsat.runtime.inputs import make_inputs
+from eqsat.runtime.native import CompiledKernel
+from eqsat.runtime.verify import verify
 
-SIZES = {"add": 30_001, "bias": 250, "column_max": 300, "matmul": 128, "stencil": 30_001}
+# A file, the kernel in it that `tiles` is compared with, and a size.
+CASES = [
+    ("add", "scalars", 30_001),
+    ("bias", "scalars", 250),
+    ("column_max", "scalars", 300),
+    ("matmul", "blocks", 128),
+    ("matmul", "scalars", 128),
+    ("stencil", "scalars", 30_001),
+]
 
 
 def main() -> int:
     args, report = command_line(__doc__).parse_args(), Report()
     use_one_core()
-    for name, size in SIZES.items():
-        times = {}
-        for form in ("tiles", "scalars"):
-            kernel = load_kernel(Path(__file__).with_name("tile_kernels") / f"{name}.py", form)
-            race = bench(kernel, optimize(kernel, target="c").c(), "contract", {"n": size})
-            times[f"{form} µs"] = race.optimized * 1e6
-            report.faults.extend([f"{name}, {form}: {race.report}"] * (not race.report.ok))
-        ratio = times["tiles µs"] / times["scalars µs"]
-        report.tables.setdefault("Tiles", []).append({"kernel": name, "n": size, **times, "ratio": ratio})
+    for name, other, size in CASES:
+        path = Path(__file__).with_name("tile_kernels") / f"{name}.py"
+        kernels = [load_kernel(path, form) for form in ("tiles", other)]
+        sources = [optimize(kernel, target="c").c() for kernel in kernels]
+        for kernel, source in zip(kernels, sources):
+            if not (check := verify(kernel, source, "contract", {"n": size}, trials=1)).ok:
+                report.faults.append(f"{name}, {kernel.name}: {check}")
+        versions = [CompiledKernel(kernel, source, parallel=False) for kernel, source in zip(kernels, sources)]
+        tiles, scalars = best_times(kernels[1], versions, make_inputs(kernels[1], {"n": size}))
+        row = {
+            "kernel": f"{name}, against {other}",
+            "n": size,
+            "tiles µs": tiles * 1e6,
+            "scalars µs": scalars * 1e6,
+            "ratio": tiles / scalars,
+        }
+        report.tables.setdefault("Tiles", []).append(row)
     return report.finish(args.json)
 
 

@@ -1,7 +1,7 @@
 """Hints that keep gcc and clang from unrolling a loop of one or two vectors before they have vectorized it."""
 
 from eqsat.codegen.machine import Define, Line
-from eqsat.ir.kernel import Block, Effect, For, all_operands, map_blocks, name_of, walk, written
+from eqsat.ir.kernel import Block, Effect, For, all_operands, map_blocks, walk, written
 from eqsat.ir.values import Value, postorder
 
 # clang keeps an array of accumulators in registers only if it does unroll, so such loops have a hint of their own.
@@ -18,7 +18,6 @@ MACROS = """\
 #define EQSAT_VECTOR
 #endif"""
 _LANES = range(8, 33)
-_ROWS = range(2, 5)
 _MOST_STEP = 4
 
 
@@ -29,16 +28,8 @@ def hinted(block: Block) -> Block:
             accumulates = any(buffer.space != "param" for buffer in written(effect.body))
             result += Line("EQSAT_ACCUMULATE" if accumulates else "EQSAT_VECTOR"), effect
         else:
-            effect = map_blocks(effect, hinted)
-            result += [Line("EQSAT_ACCUMULATE"), effect] if _is_few_rows(effect) else [effect]
+            result.append(map_blocks(effect, hinted))
     return tuple(result)
-
-
-def _is_few_rows(effect: Effect) -> bool:
-    """gcc keeps a tile of accumulators in registers only if it unrolls the loop over its rows too."""
-    if not (isinstance(effect, For) and effect.kind == "range" and name_of(effect.variable) == "lane"):
-        return False
-    return length(effect) in _ROWS and Line("EQSAT_ACCUMULATE") in effect.body
 
 
 def length(loop: For) -> int | None:

@@ -47,7 +47,7 @@ def bench(
         compiled(**sample.inputs | (found := fresh_outputs(original, sample.inputs)))
         if report.ok and any(found[name].tobytes() != wanted.tobytes() for name, wanted in sample.outputs.items()):
             report = verify(original, source, mode, given, seed, trials=1)  # which knows what the mode allows
-    literal, optimized = _best_times(original, versions, sample.inputs)
+    literal, optimized = best_times(original, versions, sample.inputs)
     scalars = {scalar.data: sample.inputs[scalar.data] for scalar in original.scalars}
     return Race(literal, optimized, scalars, report)
 
@@ -60,7 +60,8 @@ def _compile(kernel: Kernel, source: str, threads: int) -> CompiledKernel:
     return CompiledKernel(kernel, source, parallel=threads > 1)
 
 
-def _best_times(kernel: Kernel, versions: list[CompiledKernel], inputs: dict[str, Any]) -> list[float]:
+def best_times(kernel: Kernel, versions: list[CompiledKernel], inputs: dict[str, Any]) -> list[float]:
+    """Seconds a call. The versions take turns on the very same arrays, since alignment alone can halve a time."""
     outputs = fresh_outputs(kernel, inputs)
 
     def reset() -> None:

@@ -59,7 +59,7 @@ def cluster(address: str) -> Iterator[Machines]:
     with silence_logging_cmgr(logging.CRITICAL), closing(client):  # it would log a lost scheduler as a traceback
         try:
             # Scheduling a task costs a good part of what a row does, so rows travel several at a time.
-            yield Machines(client.get_executor(pure=False), sweep, rows=8)
+            yield Machines(client.get_executor(pure=False), sweep, rows=24)
         finally:
             with suppress(Exception):  # the cluster may be gone, and children leave by themselves once idle
                 client.run(end_sweep, sweep, on_error="ignore", callback_timeout=0.5)
