@@ -31,6 +31,7 @@ from eqsat.ir.kernel import (
     Barrier,
     Block,
     Buffer,
+    Declare,
     Effect,
     For,
     If,
@@ -39,14 +40,17 @@ from eqsat.ir.kernel import (
     Print,
     Store,
     While,
+    blocks,
     map_blocks,
     name_of,
 )
 from eqsat.ir.ops import DIVISIONS
 from eqsat.ir.oracle import Oracle
+from eqsat.ir.source import InputError
 from eqsat.ir.types import BOOL, I32, I64, INDEX, U64, FloatMode, Type
 from eqsat.ir.values import TRUE, Value, conjuncts, const, negation, postorder, row_major, var
 
+MAX_STACK_BYTES = 6 << 20  # a thread usually has 8 MiB
 _MAX_PAIRED = 16  # conjuncts among which to look for the two ends of a range
 
 
@@ -59,7 +63,20 @@ def lower(kernel: Kernel, oracle: Oracle, mode: FloatMode, dialect: Dialect) -> 
 
 def prepare(kernel: Kernel, oracle: Oracle) -> Kernel:
     """The kernel linearized, with one offset for each access."""
-    return linearize(replace(kernel, body=_flatten(kernel.body)), oracle)
+    kernel = linearize(replace(kernel, body=_flatten(kernel.body)), oracle)
+    _check_stack(kernel.body, 0)
+    return kernel
+
+
+def _check_stack(block: Block, used: int) -> None:
+    for effect in block:
+        if isinstance(effect, Declare) and (used := used + effect.buffer.bytes) > MAX_STACK_BYTES:
+            cause = (
+                f"with {name_of(effect.buffer)}, scratch memory and tiles would pass {MAX_STACK_BYTES:,} bytes of stack"
+            )
+            raise InputError(f"{cause}: use smaller tiles, or a parameter", effect.place)
+        for inner, _ in blocks(effect):
+            _check_stack(inner, used)
 
 
 def parameter(scalar: Value) -> Value:

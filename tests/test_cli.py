@@ -289,3 +289,16 @@ def test_the_saturated_egraph_is_exported_for_extract(eqsat, command):
     source = Path(__file__).parents[1] / "examples" / ("kernels/blur.py" if command == "opt" else "expressions.jsonl")
     assert eqsat(command, source, "--egraph", "saturated.json").out == eqsat(command, source).out
     assert json.loads(eqsat("extract", "saturated.json", "--json").out)["cost"] > 0
+
+
+def test_verify_exits_1_on_a_race_and_names_its_line(eqsat):
+    Path("race.py").write_text("def k(x: f32[8], out: f32[1]):\n    for i in grid(8):\n        out[0] += x[i]\n")
+    done = eqsat("verify", "race.py")
+    assert done.status == 1 and done.out.startswith("race.py:3:9: a race: one block writes")
+
+
+def test_a_level_can_be_made_sequential(eqsat):
+    kernel = EXAMPLES / "kernels" / "block_sum.py"
+    assert "threadIdx" not in eqsat("opt", kernel, "--emit", "cuda", "--sequential", "threads").out
+    done = eqsat("opt", kernel, "--sequential", "warps")
+    assert done.status == 2 and "sequential must be one of grid, threads" in done.err

@@ -260,3 +260,9 @@ def test_a_graph_can_rearrange_a_tile_whose_buffer_has_changed():
 def test_bad_tile_nodes_are_refused(node, cause):
     with pytest.raises(InputError, match=cause):
         graph_of(node)
+
+
+def test_tiles_that_would_overflow_the_stack_are_refused():
+    lines = ["at = arange(65536)", *["out.flat[at + 1] = out.flat[at]"] * 25]
+    with pytest.raises(InputError, match=r":27:.* would pass 6,291,456 bytes of stack"):
+        optimize(kernel_with(*lines)).c()

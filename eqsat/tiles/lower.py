@@ -147,7 +147,7 @@ class _Keeper:
         done = {value: load.result for value, load in loads.items()}
         block = _reloading(map_values((effect,), lambda value: rebuild(value, done)), list(loads.values()))
         self.labels.update({new: self.labels[old] for old, new in done.items() if old in self.labels and new.args})
-        return (*(Declare(load.buffer) for load in kept.values()), *block)
+        return (*(Declare(load.buffer, place=effect.place) for load in kept.values()), *block)
 
     def is_kept(self, position: int, value: Value) -> bool:
         if not 0 <= (home := self.ready[value]) < position or not isinstance(nest := self.effects[home], For):
