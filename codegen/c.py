@@ -25,6 +25,10 @@ _NO_TRAPS = """\
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("no-trapping-math")
 #endif"""
+_ARRAYS_ARE_WRITTEN = """\
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // it cannot follow which elements a loop has written
+#endif"""
 _NO_ERRNO = "#ifdef __GNUC__\n{}\n#endif"
 _SQUARE_ROOTS = {"sqrtf": "float", "sqrt": "double"}
 _UNFUSED = """\
@@ -69,6 +73,7 @@ def render_c(kernel: Kernel, oracle: Oracle, mode: FloatMode) -> str:
         "\n".join(f"#include <{each}.h>" for each in headers),
     ]
     parts += [MACROS] * ("EQSAT_" in code)
+    parts += [_ARRAYS_ARE_WRITTEN] * any(buffer.shape for buffer in declared(body))
     has_fma = bool(re.search(r"\bfmaf?\(", code))
     if re.search(r"\b(float|double)\b", code):
         parts.append(_NO_TRAPS)
