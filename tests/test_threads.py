@@ -179,6 +179,6 @@ def test_a_sequential_grid_has_no_parallel_loop_in_c():
 
 
 def test_gcc_has_no_doubts_about_an_array_that_a_loop_may_not_fill():
-    text, _ = random_block_kernel(Random(20))
+    text, _ = random_block_kernel(Random(22))
     code = optimize(parse_kernel(text), target="c").c()
     assert not compile_text([needs("gcc"), "-O3", "-Wall", "-Wextra", "-c", "-xc", "-", "-o", "/dev/null"], code)
