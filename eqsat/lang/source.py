@@ -1,7 +1,6 @@
 """A piece of the user's text, its syntax tree, and the places in it."""
 
 import ast
-import io
 import re
 import sys
 import warnings
@@ -21,7 +20,7 @@ def read_text(path: Path) -> str:
     """The text of a file, or of standard input for `-`."""
     try:
         data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
-        return io.StringIO(data.decode("utf-8-sig"), newline=None).read()
+        return re.sub("\r\n?", "\n", data.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", Place(str(path))) from None
     except UnicodeDecodeError as error:
