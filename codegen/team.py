@@ -6,7 +6,7 @@ statements between those, but only the first stores and prints.
 
 import math
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import takewhile
 
 from eqsat.codegen.launch import MAX_THREADS, dimensions, parallel_loops, required, stages
@@ -34,7 +34,7 @@ from eqsat.ir.oracle import Oracle
 from eqsat.ir.rename import rename_apart
 from eqsat.ir.shared import with_shared_first
 from eqsat.ir.source import InputError
-from eqsat.ir.values import ONE, ZERO, Value, apply, const
+from eqsat.ir.values import ZERO, apply, const, unravel
 from eqsat.loops.nests import accesses, loops_in, perfect_nest
 from eqsat.loops.phases import in_phases
 from eqsat.loops.sequential import as_ranges, sequential
@@ -155,10 +155,9 @@ def _fewer_barriers(block: Block, changing: set[Buffer], touched: bool) -> tuple
 
 def _strided(loop: For, team: For, site: Site) -> Effect:
     nest, position = _nest(loop, site), site.fresh(name_of(loop.variable))
-    total, rest, digits = ONE, position, dict[Value, Value]()
-    for each in reversed(nest):
-        digits[each.variable] = rest if each is loop else apply("mod", rest, each.stop)
-        total, rest = apply("mul", total, each.stop), apply("floordiv", rest, each.stop)
+    stops = [each.stop for each in nest]
+    total = reduce(partial(apply, "mul"), stops)
+    digits = dict(zip((each.variable for each in nest), unravel(position, stops)))
     body = site.substituted(as_ranges(nest[-1].body, ["threads"]), digits)
     if site.oracle.holds(apply("le", total, team.stop)):
         body = site.substituted(body, {position: team.variable})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
 from weakref import WeakValueDictionary
@@ -139,3 +139,12 @@ def row_major(subscripts: Iterable[Value], extents: Iterable[Value]) -> Value:
     for position, (subscript, extent) in enumerate(zip(subscripts, extents)):
         offset = apply("add", apply("mul", offset, extent), subscript) if position else subscript
     return offset
+
+
+def unravel(offset: Value, extents: Sequence[Value]) -> list[Value]:
+    """The subscripts of the element at an offset: the reverse of `row_major`."""
+    subscripts = []
+    for extent in reversed(extents[1:]):
+        subscripts.append(apply("mod", offset, extent))
+        offset = apply("floordiv", offset, extent)
+    return [offset, *reversed(subscripts)]

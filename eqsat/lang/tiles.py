@@ -44,6 +44,7 @@ from eqsat.ir.values import (
     postorder,
     rebuild,
     row_major,
+    unravel,
     var,
     variables,
 )
@@ -272,10 +273,7 @@ def _unflattened(old: Shape, new: Shape) -> Iterator[tuple[Value, Value]]:
         while (size := math.prod(n for _, n in these)) != (other := math.prod(n for _, n in those)):
             (these if size < other else those).append((olds if size < other else news).pop(0))
         position = row_major((lane for lane, _ in those), (const(n) for _, n in those))
-        for lane, extent in reversed(these[1:]):
-            yield lane, apply("mod", position, const(extent))
-            position = apply("floordiv", position, const(extent))
-        yield these[0][0], position
+        yield from zip((lane for lane, _ in these), unravel(position, [const(n) for _, n in these]))
 
 
 def _without_idle_gathers(block: Block) -> Block:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from eqsat.ir.kernel import Assume, Block, For, If, Kernel, Load, written
-from eqsat.ir.values import ONE, ZERO, apply, const
+from eqsat.ir.values import ONE, ZERO, apply, const, unravel
 from eqsat.loops.nests import is_independent, perfect_nest
 from eqsat.loops.ranges import from_zero, settle_kinds
 from eqsat.loops.site import Site
@@ -41,11 +41,10 @@ def spread(loop: For, site: Site) -> Block:
     site.note(loop, "is spread over the GPU")
     block, thread = site.fresh("block"), site.fresh("thread")
     position = apply("add", apply("mul", block, _THREADS), thread)
-    digits, rest, body = {}, position, _sequential(nest[-1].body)
-    for each in reversed(nest):
+    digits, body = {}, _sequential(nest[-1].body)
+    for each, digit in reversed(list(zip(nest, unravel(position, [each.trips for each in nest])))):
         numbered = from_zero(replace(each, body=body), site)
-        digits[numbered.variable] = rest if each is loop else apply("mod", rest, each.trips)
-        rest, body = apply("floordiv", rest, each.trips), numbered.body
+        digits[numbered.variable], body = digit, numbered.body
     guarded = If(apply("lt", position, total), site.substituted(body, digits), place=loop.place)
     threads = For("threads", thread, ZERO, _THREADS, 1, (guarded,), place=loop.place)
     blocks = apply("floordiv", apply("add", total, apply("sub", _THREADS, ONE)), _THREADS)
