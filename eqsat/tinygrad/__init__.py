@@ -1,0 +1,1 @@
+"""A back end for tinygrad's CPU device."""

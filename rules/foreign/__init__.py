@@ -1,0 +1,1 @@
+"""Other projects' rules, read as they are written."""
