@@ -1,9 +1,10 @@
-"""The range of any operation's result, from those of its operands."""
+"""The range and the known bits of any operation's result, from those of its operands."""
 
 from collections.abc import Sequence
 from functools import reduce
 
-from eqsat.ir import ranges
+from eqsat.ir import bits, ranges
+from eqsat.ir.bits import Bits
 from eqsat.ir.ops import OPS
 from eqsat.ir.ranges import Range, point, whole
 from eqsat.ir.types import BOOL, Type
@@ -32,3 +33,31 @@ def transfer(op: str, type_: Type, operand_type: Type, operands: Sequence[Range]
     if type_.wraps:
         return ranges.wrapped(result, type_)
     return result if result.lo >= UNBOUNDED.lo and result.hi <= UNBOUNDED.hi else UNBOUNDED
+
+
+def transfer_bits(op: str, type_: Type, operands: Sequence[Bits]) -> Bits:
+    """For an operation on integers. Its range may say more."""
+    first, last = operands[0], operands[-1]
+    constant = last.must if last.must == last.may else -1
+    if op == "select":
+        result = bits.join(*operands[-2:])
+    elif op in ("cast", "bitcast"):
+        return in_type(first, type_)
+    elif op in bits.FORWARD:
+        result = bits.FORWARD[op](*operands)
+    elif op in bits.BY_POWER and len(operands) == 2 and is_power(constant):
+        result = bits.BY_POWER[op](first, constant)
+    elif op in ("shl", "shr") and 0 <= constant < type_.bits:
+        result = bits.BY_POWER["mul" if op == "shl" else "floordiv"](first, 1 << constant)
+    else:
+        result = bits.UNKNOWN
+    return in_type(result, type_) if type_.wraps else result
+
+
+def in_type(known: Bits, type_: Type) -> Bits:
+    return bits.wrapped(known, type_.min, 1 << type_.bits)
+
+
+def is_power(number: int) -> bool:
+    """Of two."""
+    return number > 0 and number.bit_count() == 1
