@@ -18,14 +18,18 @@ _FLAGS = ("-O3", "-fno-math-errno", "-shared", "-fPIC")
 _TUNINGS = (("-march=native",), ("-mcpu=native",), ())  # the first that the compiler takes
 
 
-def load_library(source: str, *, parallel: bool = True, flags: Sequence[str] = ()) -> ctypes.CDLL:
+def built_library(source: str, *, parallel: bool = True, flags: Sequence[str] = ()) -> Path:
     """Built by `CC`, or else `cc`, for this processor. With `parallel`, it uses OpenMP if the compiler has that."""
     command = compiler()
     threadings = [("-fopenmp",), ()] if parallel and "_OPENMP" in source else [()]
     attempts = [[*command, *_FLAGS, *flags, *tuning, *threading] for tuning in _TUNINGS for threading in threadings]
     program = Path(command[0]).stat()
     key = [source, repr(attempts), f"{program.st_size} {program.st_mtime_ns}", _processor()]
-    library = ctypes.CDLL(str(cached("kernels", key, ".so", partial(_build, source, attempts))))
+    return cached("kernels", key, ".so", partial(_build, source, attempts))
+
+
+def load_library(source: str, *, parallel: bool = True, flags: Sequence[str] = ()) -> ctypes.CDLL:
+    library = ctypes.CDLL(str(built_library(source, parallel=parallel, flags=flags)))
     if hasattr(os, "register_at_fork") and hasattr(library, "omp_set_num_threads"):
         # A forked child has none of OpenMP's threads, and would wait for them for ever.
         os.register_at_fork(after_in_child=partial(library.omp_set_num_threads, 1))
