@@ -7,6 +7,7 @@ from eqsat.codegen.helpers import spelled
 from eqsat.codegen.integers import Integer
 from eqsat.codegen.knowledge import Interval, fits
 from eqsat.codegen.machine import HELPER_PREFIX, binary, call, cast, held, helper, is_half, unary
+from eqsat.ir.freedoms import allows
 from eqsat.ir.ops import COMPARISONS, OPS
 from eqsat.ir.types import F32, F64, I32, U16, FloatMode, Type
 from eqsat.ir.values import Value, const
@@ -43,7 +44,7 @@ def operate(op: str, type_: Type, args: list[Value], mode: FloatMode, dialect: D
         result = helper("oddsum", F64, binary("*", a, b), c)  # the product is exact
     elif f"{op}_{work}" in dialect.unfused:
         result = call(dialect.unfused[f"{op}_{work}"], work, *args)
-    elif mode != "fast" and op in ("add", "sub") and const(0.0, work) in args:
+    elif not allows(mode, "zeros") and op in ("add", "sub") and const(0.0, work) in args:
         result = helper(op, work, *args)  # gcc 12 takes a bare `0.0 - fabs(x)` for `-fabs(x)`, which may be -0
     elif OPS[op].symbol:
         result = binary(OPS[op].symbol, *args)
@@ -56,13 +57,14 @@ def operate(op: str, type_: Type, args: list[Value], mode: FloatMode, dialect: D
 
 def extreme(op: str, a: Value, b: Value, finite: list[bool], mode: FloatMode, dialect: Dialect) -> Value:
     """`min` or `max`. `finite` says which operands are known not to be NaN."""
-    if dialect.saves_instructions and mode == "fast":
+    if dialect.saves_instructions and allows(mode, "finite", "zeros"):
         return call(f"f{op}" + "f" * (a.type is F32), a.type, a, b)
     # The GPU's instruction takes -0 to be below +0, where the language gives the second of two zeros.
     ordered = b.op == "const" and (b.data != 0 or (math.copysign(1, b.data) > 0) == (op == "max"))
     if dialect.saves_instructions and ordered and a.type is F32:
         return helper(f"gpu{op}", F32, a, b)
-    return helper(op if mode == "fast" or finite[0] else f"left{op}" if finite[1] else f"nan{op}", a.type, a, b)
+    is_plain = allows(mode, "finite") or finite[0]
+    return helper(op if is_plain else f"left{op}" if finite[1] else f"nan{op}", a.type, a, b)
 
 
 def from_integer(x: Integer, type_: Type) -> Value:

@@ -31,6 +31,7 @@ from eqsat.codegen.printf import printf
 from eqsat.codegen.teamwork import atomic_call, warp_call
 from eqsat.ir.dataflow import critical
 from eqsat.ir.exits import early_exit
+from eqsat.ir.freedoms import allows
 from eqsat.ir.kernel import (
     RESULT,
     Assume,
@@ -98,7 +99,7 @@ class Lowering:
 
     def __init__(self, kernel: Kernel, oracle: Oracle, mode: FloatMode, dialect: Dialect) -> None:
         self.kernel, self.mode, self.dialect = kernel, mode, dialect
-        self.exact = critical(kernel, oracle) if mode == "fast" else set()
+        self.exact = critical(kernel, oracle) if allows(mode, "finite") or allows(mode, "zeros") else set()
         self.known = Knowledge(oracle, tuple(type_ for type_ in dialect.index_types if type_.min))
         self.effects: list[Effect] = []
         self.codes: dict[Value, Value] = {}

@@ -6,6 +6,7 @@ from eqsat.approximate.latency import Carried, carried_products
 from eqsat.approximate.products import Products
 from eqsat.approximate.rewrite import with_results
 from eqsat.ir.dataflow import Node, critical, influences
+from eqsat.ir.freedoms import allows
 from eqsat.ir.kernel import Assume, Buffer, Kernel, Store, computed
 from eqsat.ir.machine import Machine
 from eqsat.ir.prune import prune
@@ -32,8 +33,9 @@ def _relax(kernel: Kernel, settings: Settings, machine: Machine | None) -> Kerne
         return kernel
     fixed, products = critical(kernel, RangeOracle()), None
     carried = carried_products(kernel, machine, RangeOracle()) if machine else Carried()
-    if settings.mode == "contract":
-        fixed |= _behind_integers(kernel)
+    if allows(settings.mode, "contract") and not allows(settings.mode, "reassociate"):
+        # The forms of approximate functions have bit casts, which no last bit upsets.
+        fixed |= _behind_integers(kernel, ("cast",) if allows(settings.mode, "functions") else ("cast", "bitcast"))
         products = Products(kernel, fixed, weights(kernel), carried)
     while True:
         scope = presuming_scope(kernel, settings)
@@ -52,14 +54,12 @@ def relax_value(value: Value, facts: Value, settings: Settings) -> Value:
     return computed(relax_kernel(kernel, settings).body)[0]
 
 
-def _behind_integers(kernel: Kernel) -> set[Node]:
+def _behind_integers(kernel: Kernel, conversions: tuple[str, ...]) -> set[Node]:
     """What reaches a conversion to an integer, where the last bit can make a difference of one."""
 
     def converts(value: Value) -> bool:
         source = value.args[0].type
-        is_conversion = (
-            value.op in ("cast", "bitcast") and value.type.is_integer and (source.is_float or source is BOOL)
-        )
+        is_conversion = value.op in conversions and value.type.is_integer and (source.is_float or source is BOOL)
         return is_conversion or value.op in ("floor", "ceil", "trunc")
 
     return influences(kernel, [value for value in postorder(computed(kernel.body)) if value.args and converts(value)])

@@ -7,6 +7,7 @@ from eqsat.explain.recording import Recording
 from eqsat.explain.reports import Chain, Explanation, Step
 from eqsat.explain.steps import Draft, Drafter
 from eqsat.explain.wording import Wording, relevant
+from eqsat.ir.freedoms import includes
 from eqsat.ir.kernel import Access, Kernel, walk
 from eqsat.ir.values import Value, conjuncts, postorder, rebuild, var, variables
 from eqsat.pipeline import Optimized
@@ -24,7 +25,7 @@ def explain(recording: Recording) -> Explanation:
     """Why the result equals the input. For a kernel, there is a chain for each value that saturation replaced."""
     builder = _Builder(recording)
     notes = list(recording.result.notes) if isinstance(recording.result, Optimized) else []
-    if isinstance(recording.result, Optimized) and recording.settings.mode == "fast":
+    if isinstance(recording.result, Optimized) and not includes("contract,finite,zeros", recording.settings.mode):
         notes.append("the approximations of fast are made outside the e-graph, and have no steps here")
     notes += filter(None, [describe_spent(recording.settings.spent)])
     chains = [chain for change in recording.changes for chain in builder.chains(change)]

@@ -13,6 +13,7 @@ import numpy as np
 
 from eqsat.ir.dataflow import values_of
 from eqsat.ir.evaluate import Array
+from eqsat.ir.freedoms import Freedom, allows
 from eqsat.ir.interpret import FOUND, interpret
 from eqsat.ir.kernel import Kernel, walk
 from eqsat.ir.ops import LIBRARY
@@ -22,10 +23,11 @@ from eqsat.ir.values import Value
 from eqsat.runtime.inputs import Sample, fresh_outputs
 
 _SUMS = ("add", "sub")
-_FREE: dict[FloatMode, tuple[str, ...]] = {
-    "strict": LIBRARY,
-    "contract": (*LIBRARY, "mul", "div"),  # a division by a power of two is a product, and may fuse
-    "fast": (*LIBRARY, "mul", "div", "sqrt", "fma", *_SUMS),
+_FREE: dict[Freedom, tuple[str, ...]] = {
+    "contract": ("mul", "div"),  # a division by a power of two is a product, and may fuse
+    "reassociate": ("mul", "div", "fma", *_SUMS),
+    "reciprocal": ("div",),
+    "functions": ("sqrt",),
 }
 _ULPS = 16  # twice the worst error of `fast`'s functions. A 16-bit float gets 1, since those are computed in `f32`
 _MARGIN = 2
@@ -50,7 +52,8 @@ def distance(expected: Array, found: Array) -> Array:
 def may_round(value: Value, mode: FloatMode) -> bool:
     """Whether the mode lets this operation itself round otherwise than as written."""
     is_atomic = value.op == "add" and value.args[0].data == FOUND  # whose terms come in any order
-    return value.type.is_float and (value.op in _FREE[mode] or is_atomic)
+    is_free = any(value.op in ops and allows(mode, freedom) for freedom, ops in _FREE.items())
+    return value.type.is_float and (value.op in LIBRARY or is_free or is_atomic)
 
 
 def allowances(kernel: Kernel, sample: Sample, mode: FloatMode) -> Iterator[dict[str, Array]]:
@@ -62,7 +65,7 @@ def allowances(kernel: Kernel, sample: Sample, mode: FloatMode) -> Iterator[dict
         return
     rng = np.random.default_rng(sample.seed)
     # Noise cancels along a sum, but the roundings of one with like terms may all go the same way.
-    drifts = (1, -1) if mode == "fast" else ()
+    drifts = (1, -1) if allows(mode, "reassociate") else ()
     is_chaotic = False
     for drift in (*[0] * _RUNS, *drifts):
         moved, noise = fresh_outputs(kernel, sample.inputs), _Noise(mode, rng, drift)
@@ -100,11 +103,11 @@ class _Noise:
         noisy = np.asarray(result + self._unit(value, result, operands) * units).astype(result.dtype)
         if not (finite := np.isfinite(result)).all():
             noisy = np.where(finite, noisy, result)
-        if self.mode != "fast" and value.op in LIBRARY:
+        if not allows(self.mode, "finite") and value.op in LIBRARY:
             return noisy
         # A fused product does not overflow, and `fast` takes values as finite, reciprocals among them.
         lost, info = ~finite, float_info(value.type)
-        if self.mode == "fast" and value.op == "div":
+        if allows(self.mode, "reciprocal") and value.op == "div":
             lost = lost | (np.abs(operands[1]) < info.tiny)
         if not lost.any():
             return noisy
@@ -122,7 +125,7 @@ class _Noise:
         terms = (result, *operands) if value.op in _SUMS else (result,)
         size = reduce(np.maximum, (np.abs(term, dtype=wide) for term in terms))
         least = wide(info.smallest_subnormal)
-        if self.mode == "fast" and value.op in LIBRARY:  # which may flush to zero
+        if allows(self.mode, "functions") and value.op in LIBRARY:  # which may flush to zero
             least = max(least, np.finfo(wide).tiny)
         return np.asarray(np.maximum(size * wide(info.eps), least))
 

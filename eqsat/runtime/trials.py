@@ -8,6 +8,7 @@ import numpy as np
 
 from eqsat.ir.dataflow import influences, values_of
 from eqsat.ir.evaluate import Array, dtype, evaluate, nearest
+from eqsat.ir.freedoms import allows
 from eqsat.ir.interpret import KernelError, TooLong
 from eqsat.ir.kernel import For, Kernel, While, walk
 from eqsat.ir.lanes import axis_of
@@ -72,7 +73,7 @@ def _styles(kernel: Kernel, mode: FloatMode) -> list[Style]:
         # On large data a test of convergence may be met by one rounding alone, and the compiled loop never end.
         return [style for style in STYLES if not style.scales and not style.landmarks and style.high <= _MODEST]
     # `fast` takes values as finite, and the bits of a NaN are the target's own.
-    finite = mode == "fast" or any(value.op == "bitcast" for value in values_of(kernel))
+    finite = allows(mode, "finite") or any(value.op == "bitcast" for value in values_of(kernel))
     return [replace(style, nonfinite=False) if finite else style for style in STYLES]
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eqsat.ir.evaluate import Array
+from eqsat.ir.freedoms import allows
 from eqsat.ir.kernel import Kernel
 from eqsat.ir.types import FloatMode
 from eqsat.lang.scalars import Number
@@ -130,9 +131,11 @@ def _judge(
     """For each output, which elements are wrong, and which agree in a way that says something."""
     errors = {name: distance(expected, found[name]) for name, expected in sample.outputs.items()}
     sizes = {name: np.abs(expected.astype(np.float64)) for name, expected in sample.outputs.items()}
-    if mode == "fast":
-        for name, expected in sample.outputs.items():
-            errors[name][(expected == found[name]) | ~np.isfinite(sizes[name])] = 0
+    for name, expected in sample.outputs.items():
+        if allows(mode, "finite"):
+            errors[name][~np.isfinite(sizes[name])] = 0
+        if allows(mode, "zeros") or allows(mode, "reassociate"):  # a zero's sign passes to a quotient
+            errors[name][(expected == found[name]) | (np.isinf(sizes[name]) & np.isinf(found[name]))] = 0
     for allowed in allowances(kernel, sample, mode):
         if all((errors[name] <= allowed[name]).all() for name in errors):
             break

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import repeat
 
+from eqsat.ir.freedoms import allows
 from eqsat.ir.kernel import Assume, Block, If, Kernel, Load, Store, computed
 from eqsat.ir.ops import COMPARISONS
 from eqsat.ir.ranges import Empty
@@ -23,14 +24,14 @@ def presuming_scope(kernel: Kernel, settings: Settings) -> Scope:
 
 
 def _presumed(block: Block, mode: FloatMode, outermost: bool = False) -> Iterator[Value]:
-    """What is assumed, and in `fast`, which takes values as finite, the domains of what is put out.
+    """What is assumed, and if values are taken as finite, the domains of what is put out.
 
     Inside a branch or a loop, that counts only if it is about a value that is loaded there, and so exists nowhere else.
     """
     loaded = {effect.result for effect in block if isinstance(effect, Load)}
     for effect in block:
         tests = conjuncts(effect.condition) if isinstance(effect, Assume) else []
-        if isinstance(effect, Store) and effect.buffer.space == "param" and mode == "fast":
+        if isinstance(effect, Store) and effect.buffer.space == "param" and allows(mode, "finite"):
             tests = conjuncts(defined(effect.value, real_domain, any_order=True))
         for test in tests:
             if test.args and test.args[0].type.is_float and (outermost or loaded.intersection(variables(test))):
