@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from eqsat.ir.dataflow import critical
+from eqsat.ir.freedoms import Freedom, allows
 from eqsat.ir.kernel import Kernel, Watcher, has_barrier, written
 from eqsat.ir.machine import Machine, host
 from eqsat.ir.prune import prune
@@ -74,8 +75,8 @@ def shaping(name: str, step: Step, when: Test = lambda *_: True, *, named: bool 
     return Stage(name, step, when, ("loops", name) if named else ("loops",))
 
 
-def approximation(name: str, step: Step) -> Stage:
-    return Stage(name, step, lambda _, context: context.settings.mode == "fast", (name,))
+def approximation(name: str, step: Step, *needed: Freedom) -> Stage:
+    return Stage(name, step, lambda _, context: allows(context.settings.mode, *needed), (name,))
 
 
 def each_loop(change: Pass) -> Step:
@@ -146,9 +147,10 @@ def speculated(kernel: Kernel, context: Context) -> Kernel:
 
 
 def reassociated(kernel: Kernel, context: Context) -> Kernel:
-    if context.settings.mode != "fast":
+    if not allows(mode := context.settings.mode, "reassociate"):
         return kernel
-    return each_loop(partial(reassociate, fixed=critical(kernel, RangeOracle())))(kernel, context)
+    fixed = critical(kernel, RangeOracle())
+    return each_loop(partial(reassociate, fixed=fixed, finite=allows(mode, "finite")))(kernel, context)
 
 
 def on_cores(kernel: Kernel, context: Context) -> Kernel:

@@ -62,8 +62,10 @@ _PHASES = Stage("phases", lambda kernel, _: on_one_core(kernel, RangeOracle()))
 _TEAM = Stage("team", lambda kernel, context: launchable(kernel, RangeOracle(), context.notes))
 _SATURATE = Stage("saturate", lambda kernel, context: simplify_kernel(kernel, context.settings, context.changes))
 # Before reciprocals, so that the divisions that it removes are not counted as sharing a divisor.
-_HORNER = approximation("horner", lambda kernel, context: use_horner_forms(kernel, context.settings.costs))
-_RECIPROCAL = approximation("reciprocal", lambda kernel, _: use_reciprocals(kernel))
+_HORNER = approximation(
+    "horner", lambda kernel, context: use_horner_forms(kernel, context.settings.costs), "reassociate", "finite"
+)
+_RECIPROCAL = approximation("reciprocal", lambda kernel, _: use_reciprocals(kernel), "reciprocal")
 _RELAX = Stage("relax", lambda kernel, context: relax_kernel(kernel, context.settings))
 
 PORTABLE = Target(
@@ -118,7 +120,7 @@ C = Target(
         _SATURATE,
         _HORNER,
         _RECIPROCAL,
-        approximation("transcendentals", lambda kernel, _: expand_transcendentals(kernel)),
+        approximation("transcendentals", lambda kernel, _: expand_transcendentals(kernel), "functions"),
         Stage("relax", lambda kernel, context: relax_kernel(kernel, context.settings, context.machine)),
     ),
     finish=(_TILES, _CONVERGE, _PHASES),
@@ -139,7 +141,7 @@ CUDA = Target(
         _TEAM,
         _SATURATE,
         _HORNER,
-        approximation("reciprocal", lambda kernel, _: use_reciprocals(kernel, launched=True)),
+        approximation("reciprocal", lambda kernel, _: use_reciprocals(kernel, launched=True), "reciprocal"),
         _RELAX,
     ),
     finish=(

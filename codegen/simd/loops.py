@@ -12,6 +12,7 @@ from eqsat.codegen.simd.registers import in_registers
 from eqsat.codegen.simd.strides import Strided, without_strided
 from eqsat.codegen.simd.widen import Body
 from eqsat.ir.dataflow import critical
+from eqsat.ir.freedoms import allows
 from eqsat.ir.kernel import (
     Access,
     Assume,
@@ -50,7 +51,7 @@ def vectorized(kernel: Kernel, oracle: Oracle, mode: FloatMode, machine: Machine
     """The kernel with vectors among its values, if any loop suits them. `oracle` knows nothing yet."""
     if not any(map(_is_candidate, loops_in(kernel.body))):
         return None
-    finite = mode == "fast" and not any(node.type.is_float for node in critical(kernel, oracle))
+    finite = allows(mode, "finite") and not any(node.type.is_float for node in critical(kernel, oracle))
     kernel = rename_apart(replace(kernel, body=flattened(kernel.body)))
     site = Site.of(kernel, oracle)
     body = rewrite(kernel.body, site, _Nests(machine, finite).change)

@@ -21,6 +21,7 @@ from eqsat.dropin.embed import plain_type
 from eqsat.dropin.memory import Memory, Object, described
 from eqsat.dropin.rewrite import Outcome, Replaced, spliced
 from eqsat.ir import evaluate
+from eqsat.ir.freedoms import allows
 from eqsat.ir.source import InputError
 from eqsat.ir.types import FloatMode, Type
 from eqsat.lang.expression import suggestion
@@ -158,7 +159,7 @@ def _subject(
     flags = [*_FLAGS, *unit.build.flags, "-iquote", str(Path(unit.file.name).absolute().parent)]
     if threads > 1:
         flags.append("-fopenmp")
-    if mode == "strict":
+    if not allows(mode, "contract"):
         flags.append("-ffp-contract=off")
     libraries = [
         load_library(f"{text.decode('utf-8-sig', errors='replace')}\n{caller}", parallel=False, flags=flags)._name
@@ -273,7 +274,7 @@ def _compared(
                 sizes = np.abs(expected, dtype=np.float64)
                 typical = np.median(np.append(sizes[changed & np.isfinite(sizes)], 1))
                 wrong &= ~(np.abs(found - expected) <= _SLACK * np.finfo(expected.dtype).eps * (sizes + typical))
-                wrong &= np.isfinite(sizes) | (mode != "fast")
+                wrong &= np.isfinite(sizes) | (not allows(mode, "finite"))
         if wrong.any():
             at = tuple(map(int, np.argwhere(wrong)[0]))
             element = (at[0] - margin, *at[1:]) if len(found) > 1 or len(at) == 1 else at[1:]

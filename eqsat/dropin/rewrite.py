@@ -17,6 +17,7 @@ from eqsat.codegen.names import identifier
 from eqsat.dropin import calls, embed
 from eqsat.dropin.gain import gains
 from eqsat.dropin.parallel import optimize_in_parallel, parallel_loops
+from eqsat.ir.freedoms import allows
 from eqsat.ir.kernel import computed
 from eqsat.ir.source import InputError, Place
 from eqsat.ir.types import FLOATS, FloatMode
@@ -164,7 +165,7 @@ def spliced(unit: Unit, found: Sequence[Outcome], mode: FloatMode) -> bytes:
     """Text is only inserted, and `#line` keeps the places that the compiler reports and `assert` prints."""
     replaced = [each for each in found if isinstance(each, Replaced)]
     file = unit.file
-    if not replaced and not (mode == "strict" and _may_fuse(unit)):
+    if not replaced and (allows(mode, "contract") or not _may_fuse(unit)):
         return file.data
     name = json.dumps(file.name.encode(errors="replace").decode(), ensure_ascii=False)
     top = file.tokens[0].start

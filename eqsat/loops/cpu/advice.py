@@ -1,5 +1,6 @@
 """Says why a hot loop still runs one iteration at a time, and what would change that."""
 
+from eqsat.ir.freedoms import allows
 from eqsat.ir.kernel import Block, For, Kernel, declared, name_of, read, written
 from eqsat.ir.ops import LIBRARY
 from eqsat.ir.oracle import Oracle
@@ -35,8 +36,9 @@ def advice(kernel: Kernel, oracle: Oracle, mode: FloatMode) -> list[str]:
 def _reason(loop: For, site: Site, mode: FloatMode) -> str | None:
     if is_vectorized(loop, site):
         calls = [value.op for value in values_in(loop.body) if value.op in LIBRARY]
-        return f"it calls {calls[0]}, which only --float fast may replace" if calls and mode != "fast" else None
-    if mode != "fast" and (totals := reductions(loop)):
+        is_barred = calls and not allows(mode, "functions")
+        return f"it calls {calls[0]}, which only --float fast may replace" if is_barred else None
+    if not allows(mode, "reassociate") and (totals := reductions(loop)):
         return f"{name_of(next(iter(totals)))} must add up in order, unless --float fast is given"
     name = carried(loop, site)
     kept = (written(loop.body) & read(loop.body)) - declared(loop.body)

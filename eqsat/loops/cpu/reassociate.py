@@ -1,4 +1,4 @@
-"""In `fast` only: a float reduction keeps a vector of partial results, and combines them at the end."""
+"""Where the mode allows it, a float reduction keeps a vector of partial results, and combines them at the end."""
 
 from collections.abc import Container
 from dataclasses import replace
@@ -34,10 +34,10 @@ _REDUCTIONS = {"add": ("add", 0.0), "sub": ("add", 0.0), "fma": ("add", 0.0), "m
 _REDUCTIONS |= {"max": ("max", -inf), "min": ("min", inf)}
 
 
-def reassociate(loop: For, site: Site, *, fixed: Container[Node] = ()) -> Block | None:
+def reassociate(loop: For, site: Site, *, fixed: Container[Node] = (), finite: bool = False) -> Block | None:
     """Iterations still run in order. Iteration k just adds to partial result k % LANES.
 
-    The `fixed` variables keep their order.
+    The `fixed` variables keep their order. With `finite`, no value is a NaN.
     """
     if (
         loop.step != 1
@@ -46,7 +46,10 @@ def reassociate(loop: For, site: Site, *, fixed: Container[Node] = ()) -> Block 
         or not site.has_room(loop.start, loop.stop)
     ):
         return None
-    loop = replace(loop, body=map_values(loop.body, lambda value: _as_extreme(value) if value.type.is_float else value))
+    if finite:
+        loop = replace(
+            loop, body=map_values(loop.body, lambda value: _as_extreme(value) if value.type.is_float else value)
+        )
     ops = reductions(loop)
     steps = [stride(access, loop, site) for access, _ in weighted_accesses(loop.body, site)]
     if not ops or any(total in fixed for total in ops) or any(step is None or abs(step) > TINY for step in steps):
@@ -94,7 +97,7 @@ def reductions(loop: For) -> dict[Buffer, str]:
 
 
 def _as_extreme(value: Value) -> Value:
-    """The `max` or `min` that an `if` spelled out. They differ only for NaN and zeros, which `fast` ignores."""
+    """The `max` or `min` that an `if` spelled out. They differ only for NaN and zeros, which may then be ignored."""
     if value.op != "select" or (test := value.args[0]).op not in ("lt", "le") or set(test.args) != set(value.args[1:]):
         return value
     return apply("min" if value.args[1] is test.args[0] else "max", *test.args)
@@ -103,13 +106,16 @@ def _as_extreme(value: Value) -> Value:
 def _reduction(store: Store, body: Block) -> str | None:
     """The operation by which each iteration updates a float variable, if that is all that the body does with it."""
     touching = [each for each in walk(body) if isinstance(each, Access) and each.buffer == store.buffer]
-    load, op = touching[0], store.value.op
+    load, value = touching[0], store.value
+    if value.op == "select" and isinstance(load, Load) and value.args[2] is load.result:
+        value = _as_extreme(value)  # it passes over a NaN, in any order
+    op = value.op
     if store.buffer.shape or not store.buffer.type.is_float or op not in _REDUCTIONS:
         return None
     if len(touching) != 2 or not isinstance(load, Load) or load not in body:
         return None
     others = all_operands(tuple(each for each in body if each is not store))
-    args = list(store.value.args)
+    args = list(value.args)
     positions = {"sub": [0], "fma": [2]}.get(op, [0, 1])
     position = next((at for at in positions if args[at] is load.result), None)
     if position is None or uses([*args[:position], *args[position + 1 :], *others], {load.result}):
