@@ -16,6 +16,7 @@ from eqsat.runtime.native import CompiledKernel
 
 # The bound in units in the last place, and the size below which a result may be 0. As in docs/floats.md.
 BOUNDS = {"exp": (3, 1.7e-38), "exp2": (3, 1.7e-38), "log": (2, 0), "log2": (3, 0), "tanh": (7, 0), "erf": (8, 0)}
+BOUNDS |= {"sin": (3, 0), "cos": (3, 0)}
 CHUNK = 1 << 20
 
 

@@ -46,6 +46,7 @@ def main() -> None:
         "exp": fit(r * math.log(2), np.exp2(r), 5),
         "exp2": fit(r, np.exp2(r), 5),
         "log(1 + f) / f": fit(f, np.log1p(f) / f, 8),
+        "sin(x) / x, in x * x": odd(np.sin, 1, math.pi / 2, 4, 0),
         "tanh(x) / x, in x * x": odd(np.tanh, 1, 9, 4, 4),
         "erf(x) / x, in x * x": odd(np.vectorize(math.erf), 2 / math.sqrt(math.pi), 4, 5, 5),
     }

@@ -7,10 +7,11 @@ The coefficients, lowest power first, come from bench/fit.py. docs/floats.md sta
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from itertools import repeat
 
 from eqsat.approximate.rewrite import folded, rewrite, rounded
 from eqsat.ir.kernel import Kernel
-from eqsat.ir.types import F32, I32, U32
+from eqsat.ir.types import F32, F64, I32, U32
 from eqsat.ir.values import Value, apply, const, convert
 
 _EXP = (1.0, 0.9999997, 0.4999915, 0.16667636, 0.04189793, 0.008290315)
@@ -24,6 +25,12 @@ _ERF = (
     (1.1283792, 0.19293493, 0.053019408, 0.0038563947, 0.0002838227, 1.9898714e-06),
     (1.0, 0.5043169, 0.11509608, 0.0151538905, 0.0011787519, 3.7412883e-05),
 )
+_SIN = (-0.1666666, 0.0083330665, -0.00019809602, 2.6057805e-06)
+_TURNS = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E4107F  # 2^200 / (2 pi)
+# The turns in a radian, as a sum. An `f32` times 29 bits is exact in an `f64`, and the last product is always tiny.
+_PIECES = [
+    (_TURNS >> low) % 2**bits * 2.0 ** (low - 200) for low, bits in [*zip(range(169, 52, -29), repeat(29)), (0, 53)]
+]
 _LN2 = math.log(2)
 _FRACTION_BITS = 23
 # Floats near this are whole numbers, so adding it rounds to some n and leaves the exponent of 2^(n-1) in the low bits.
@@ -89,11 +96,37 @@ def _sigmoid(ratio: tuple[Sequence[float], Sequence[float]], limit: float, x: Va
     return _clamp(_select(apply("le", rounded(limit * limit), square), x, inside), -1, 1)
 
 
+def _wave(phase: float, x: Value) -> Value:
+    """The sine of x and `phase` turns. Whole turns are taken out exactly, however many there are."""
+
+    def wide(number: float) -> Value:
+        return const(number, F64)
+
+    def fraction(turns: Value) -> Value:
+        return apply("fma", apply("rint", turns), wide(-1), turns)
+
+    *products, last = (apply("mul", convert("cast", x, F64), wide(piece)) for piece in _PIECES)
+    parts = [*map(fraction, products), last]
+
+    def added_to(first: Value) -> Value:
+        return reduce(lambda total, part: apply("fma", part, wide(1), total), parts, first)
+
+    halves = apply("rint", apply("mul", added_to(wide(phase)), wide(2)))
+    rest = added_to(apply("fma", halves, wide(-0.5), wide(phase)))  # what cancels does so before anything is rounded
+    odd = apply("abs", fraction(apply("mul", halves, wide(0.5))))  # 0 or 1/2
+    angle = convert("cast", apply("mul", rest, apply("fma", odd, wide(-4 * math.tau), wide(math.tau))), F32)
+    square = apply("mul", angle, angle)
+    result = _clamp(_fma(apply("mul", angle, square), _polynomial(_SIN, square), angle), -1, 1)
+    return result if phase else _select(apply("eq", x, rounded(0)), x, result)
+
+
 EXPANSIONS: dict[str, Callable[[Value], Value]] = {
     "exp": _exp,
     "exp2": _exp2,
     "log": partial(_logarithm, lambda e, rest: _fma(e, _LN2, rest)),
     "log2": partial(_logarithm, lambda e, rest: _fma(rest, 1 / _LN2, e)),
+    "sin": partial(_wave, 0),
+    "cos": partial(_wave, 0.25),
     "tanh": partial(_sigmoid, _TANH, 9),
     "erf": partial(_sigmoid, _ERF, 4),
 }
@@ -104,7 +137,7 @@ def _polynomial(coefficients: Sequence[float], x: Value) -> Value:
 
 
 def _clamp(x: Value, low: float, high: float) -> Value:
-    """With the constants first, the C for `fast` passes a NaN on."""
+    """With the constants first, the C passes a NaN on in any mode."""
     return apply("min", rounded(high), apply("max", rounded(low), x))
 
 
