@@ -185,6 +185,23 @@ def bit_count(a: Range, bits: int) -> Range:
     return Range(0, bits)
 
 
+def any_bits(a: Range, bits: int) -> Range:
+    return Range(0, (1 << bits) - 1)
+
+
+def rotate(a: Range, count: Range, bits: int) -> Range:
+    return any_bits(a, bits)
+
+
+def high_half(a: Range, b: Range, bits: int) -> Range:
+    return _quotient(multiply(a, b), point(1 << bits))
+
+
+def logarithm(a: Range) -> Range:
+    lo, hi = (end.bit_length() - 1 if end > 0 else 0 for end in (a.lo, a.hi))
+    return reduced((lo, hi))
+
+
 def _powers(count: Range, bits: int) -> Range:
     """Of the factor that a shift means. A count that shifts every bit out acts as `bits`."""
     least, most = min(max(count.lo, 0), bits), bits if count.lo < 0 else min(count.hi, bits)
