@@ -121,6 +121,10 @@ _HELPERS = {
         return (a >> 32) * (b >> 32) + (middle >> 32) + (((a & low) * (b >> 32) + (middle & low)) >> 32);
         #endif""",
     ),
+    "mulhi_i64": (
+        "$T @($T a, $T b)",
+        "return ($T)(eqsat_mulhi_u64(($U)a, ($U)b) - (a < 0 ? ($U)b : 0) - (b < 0 ? ($U)a : 0));",
+    ),
     "mulshift": (
         "$T @($T a, $T b, $T shift)",
         """
@@ -255,7 +259,7 @@ def definition(name: str, dialect: Dialect) -> tuple[str, str]:
     header = ""
     if stem == "bitcast":
         signature, body = "$T @($S x)", dialect.pun
-    elif stem in OPS and (spelling := OPS[stem].spellings.get(dialect.name)):
+    elif typed not in _HELPERS and stem in OPS and (spelling := OPS[stem].spellings.get(dialect.name)):
         signature = f"$T @({', '.join(f'$T {parameter}' for parameter in 'abc'[: OPS[stem].arity])})"
         body, header = spelling.body, spelling.header
     else:

@@ -29,7 +29,7 @@ HEADERS = {
     for suffix in ("", "f")
     if spelling.function and spelling.header
 }
-HEADERS |= dict.fromkeys(["NAN", "fabs", "fabsf", "fmin", "fminf", "fmax", "fmaxf"], "math.h")
+HEADERS |= dict.fromkeys(["NAN", "fabs", "fabsf", "fmin", "fminf", "fmax", "fmaxf", "copysign", "copysignf"], "math.h")
 HEADERS |= {"printf": "stdio.h", "fprintf": "stdio.h", "memcpy": "string.h"}
 _CALLED = "|".join(HEADERS)
 _PLATFORM = _any_of(r"""

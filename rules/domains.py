@@ -174,7 +174,7 @@ class Signs:
             return all(self.imply(_nonzero(factor)) for factor in factors)
         if x.op == "add":
             return self._is_nonnegative(x) and any(self.imply(_nonzero(arg)) for arg in x.args)
-        return x.op in _POSITIVE
+        return x.op in (*_POSITIVE, "cos")  # no float is a zero of the cosine
 
     def _is_nonnegative(self, x: Value) -> bool:
         if x.op == "const":

@@ -115,9 +115,10 @@ def test_zeros_infinities_and_nans(type_):
 def test_library_functions_are_close(type_):
     for name in LIBRARY:
         meaning = (lambda a: a**-0.5) if name == "rsqrt" else getattr(math, name)
-        [found] = table(f"{name}({', '.join('a' * OPS[name].arity)})", type_, [(0.75,)])
+        point = 1.75 if name == "acosh" else 0.75
+        [found] = table(f"{name}({', '.join('a' * OPS[name].arity)})", type_, [(point,)])
         assert found == pytest.approx(
-            meaning(*[0.75] * OPS[name].arity), rel=4 * float(ml_dtypes.finfo(dtype(type_)).eps)
+            meaning(*[point] * OPS[name].arity), rel=4 * float(ml_dtypes.finfo(dtype(type_)).eps)
         ), name
 
 

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 from eqsat.c.arithmetic import both, choose, converted, either, opposite
 from eqsat.ir.ops import FUNCTIONS, OPS
-from eqsat.ir.types import F32, F64, I32, I64, TYPES, Type
+from eqsat.ir.types import F32, F64, I32, I64, TYPES, U32, U64, UNSIGNED, Type
 from eqsat.ir.values import Value, apply, const, convert
 
 _OPERATIONS = {name: name for name in FUNCTIONS if OPS[name].accepts == {"float"} and name != "rsqrt"}
@@ -63,6 +64,14 @@ _TESTS: dict[str, Callable[[Value], Value]] = {
     "isinf_sign": _infinite_sign,
 }
 _ABSOLUTE: dict[str, Type] = {"abs": I32, "labs": I64, "llabs": I64}
+# C leaves the zeros of 0 undefined, so any count will do.
+_ON_BITS: dict[str, tuple[str, Type]] = {
+    f"{op}{suffix}": (op, U64 if suffix else U32) for op in ("popcount", "clz", "ctz") for suffix in ("", "l", "ll")
+} | {
+    f"{stem}{type_.bits}": (op, type_)
+    for stem, op in (("bswap", "bswap"), ("rotateleft", "rotl"), ("rotateright", "rotr"))
+    for type_ in UNSIGNED
+}
 _CONSTANTS = {"inf": math.inf, "huge_val": math.inf, "nan": math.nan}
 
 
@@ -79,8 +88,9 @@ def function(name: str) -> tuple[int, Callable[..., Value]] | None:
     name = name.removeprefix("__builtin_")
     if name == "expect":
         return 2, lambda value, _: value
-    if name in ("popcount", "popcountl", "popcountll"):
-        return 1, lambda a: apply("popcount", a)
+    if name in _ON_BITS:
+        op, type_ = _ON_BITS[name]
+        return _on(type_, OPS[op].arity, partial(apply, op))
     if name in _ABSOLUTE:
         return 1, lambda a: apply("abs", converted(a, _ABSOLUTE[name]))
     if name in _TESTS:
@@ -92,7 +102,7 @@ def function(name: str) -> tuple[int, Callable[..., Value]] | None:
 
 
 def _float_function(stem: str) -> tuple[int, Callable[..., Value]] | None:
-    if op := _OPERATIONS.get(stem):
+    if stem not in _FLOAT and (op := _OPERATIONS.get(stem)):
         return OPS[op].arity, lambda *args: apply(op, *args)
     return _FLOAT.get(stem)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from eqsat.ir import ranges
+from eqsat.ir.bit_ops import BIT_OPS
 from eqsat.ir.operation import Function, Op, Sort, Spelling
 from eqsat.ir.types import Kind
 
@@ -130,6 +131,35 @@ def _nearest(z3: Any, a: Any) -> Any:
     return z3.If(z3.And(up - a == 0.5, z3.ToInt(up) % 2 == 1), up - 1, up)
 
 
+def _away(z3: Any, a: Any) -> Any:
+    """Of two that are as near, the one that is further from zero."""
+    return z3.If(a < 0, -_floor(z3, 0.5 - a), _floor(z3, a + 0.5))
+
+
+def _rounded_away(np: Any, a: Any) -> Any:
+    whole = np.trunc(a)
+    return np.where(abs(a - whole) >= 0.5, whole + np.sign(a), whole)
+
+
+def _number_wins(choose: Function, wins: Function, symbol: str) -> Op:
+    """A NaN is passed over, and of two zeros the second wins."""
+    return Op(
+        2,
+        _FLOAT,
+        array=lambda np, a, b: np.where(wins(a, b) | (b != b), a, b),
+        formulas={
+            "float": lambda z3, a, b: z3.If(z3.Or(wins(a, b), z3.fpIsNaN(b, b.ctx)), a, b),
+            "real": lambda z3, a, b: z3.If(wins(a, b), a, b),
+        },
+        interval=lambda iv, a, b: iv.rising(choose, a, b),
+        spellings=dict.fromkeys(("c", "cuda"), Spelling(body=f"return a {symbol} b || b != b ? a : b;")),
+    )
+
+
+def _remainder(a: float, b: float) -> float:
+    return math.remainder(a, b) if b and not math.isinf(a) else math.nan
+
+
 def _library(name: str, arity: int = 1, **fields: Any) -> Op:
     """The target decides its last bits, so only `fast` may fold or rewrite it. Unless it says otherwise, it rises."""
     usual: dict[str, Any] = {"array": _numpy(name), "spellings": _math(name)}
@@ -248,33 +278,7 @@ OPS: dict[str, Op] = {
     ),
     "min": _extreme(min, operator.lt, "ULT", ranges.minimum),
     "max": _extreme(max, operator.gt, "UGT", ranges.maximum),
-    # An `index` counts as its 64 bits.
-    "popcount": Op(
-        1,
-        _INTEGER,
-        cost="multiply",
-        array=lambda np, a: np.bitwise_count(a.view(f"u{a.itemsize}")),
-        exact=lambda a, bits: sum((a >> place) - 2 * (a >> place + 1) for place in range(bits)),
-        range=ranges.bit_count,
-        sized=True,
-        formulas=_formulas(
-            lambda _, a: sum(a >> place & 1 for place in range(a.size())),
-            "signed",
-            "unsigned",
-            index=lambda _, a: sum(a / (1 << place) % 2 for place in range(64)),
-        ),
-        spellings={
-            "c": Spelling(body="return ($T)__builtin_popcountll((uint${BITS}_t)a);"),
-            "cuda": Spelling(
-                body="""
-                #ifdef __CUDA_ARCH__
-                return ($T)($BITS < 64 ? __popc((uint${BITS}_t)a) : __popcll((uint${BITS}_t)a));
-                #else
-                return ($T)__builtin_popcountll((uint${BITS}_t)a);
-                #endif"""
-            ),
-        },
-    ),
+    **BIT_OPS,
     "sqrt": Op(
         1,
         _FLOAT,
@@ -293,6 +297,25 @@ OPS: dict[str, Op] = {
         lambda mp, a: mp.ceil(a) if a < 0 else mp.floor(a),
     ),
     "rint": _rounding("rint", "RNE", _nearest, lambda mp, a: mp.nint(a)),
+    "round": replace(
+        _rounding("round", "RNA", _away, lambda mp, a: mp.sign(a) * mp.floor(abs(a) + 0.5)), array=_rounded_away
+    ),
+    "fmin": _number_wins(min, operator.lt, "<"),
+    "fmax": _number_wins(max, operator.gt, ">"),
+    # All NaNs are one value, so none has a sign to give: it counts as positive.
+    "copysign": Op(
+        2,
+        _FLOAT,
+        array=lambda np, a, b: np.where(np.signbit(b) & (b == b), -abs(a), abs(a)),
+        formulas={
+            "float": lambda z3, a, b: z3.If(
+                z3.fpIsNegative(b, b.ctx) == z3.fpIsNegative(a, a.ctx), a, z3.fpNeg(a, a.ctx)
+            ),
+            "real": lambda z3, a, b: z3.If((a < 0) == (b < 0), a, -a),
+        },
+        interval=lambda iv, a, b: abs(a) * iv.rising(lambda end: -1 if end < 0 else 1, b),
+        spellings=dict.fromkeys(("c", "cuda"), Spelling(body="return copysign$F(a, b == b ? b : 1);", header="math.h")),
+    ),
     "exp": _library("exp"),
     "expm1": _library("expm1"),
     "exp2": _library("exp2", interval=lambda iv, a: iv.rising(lambda end: 2**end, a)),
@@ -302,7 +325,7 @@ OPS: dict[str, Op] = {
     "log1p": _library("log1p", domain=("-1 <= a", "-1 != a")),
     "sin": _library("sin", interval=lambda iv, a: iv.sin(a)),
     "cos": _library("cos", interval=lambda iv, a: iv.cos(a)),
-    "tan": _library("tan", interval=lambda iv, a: iv.tan(a)),
+    "tan": _library("tan", domain=("0 != cos(a)",), interval=lambda iv, a: iv.tan(a)),
     "asin": _library("asin", domain=_UNIT),
     "acos": _library("acos", domain=_UNIT, interval=lambda iv, a: iv.pi / 2 - iv.rising(iv.mp.asin, a)),
     "atan": _library("atan"),
@@ -310,6 +333,9 @@ OPS: dict[str, Op] = {
     "sinh": _library("sinh"),
     "cosh": _library("cosh", interval=lambda iv, a: iv.rising(iv.mp.cosh, abs(a))),
     "tanh": _library("tanh"),
+    "asinh": _library("asinh"),
+    "acosh": _library("acosh", domain=("1 <= a",)),
+    "atanh": _library("atanh", domain=(*_UNIT, "-1 != a", "1 != a")),
     "erfc": _library(
         "erfc",
         array=lambda np, a: np.vectorize(math.erfc, otypes=[np.float64])(a),
@@ -318,6 +344,13 @@ OPS: dict[str, Op] = {
     "cbrt": _library("cbrt", interval=lambda iv, a: iv.rising(lambda end: iv.mp.sign(end) * iv.mp.cbrt(abs(end)), a)),
     "hypot": _library("hypot", 2, interval=lambda iv, a, b: iv.sqrt(a**2 + b**2)),
     "fmod": _library("fmod", 2, domain=("0 != b",), interval=lambda iv, a, b: a - b * iv.rising(int, a / b)),
+    "remainder": _library(
+        "remainder",
+        2,
+        array=lambda np, a, b: np.vectorize(_remainder, otypes=[np.float64])(a, b),
+        domain=("0 != b",),
+        interval=lambda iv, a, b: a - b * iv.rising(iv.mp.nint, a / b),
+    ),
     "erf": _library("erf", array=lambda np, a: np.vectorize(math.erf, otypes=[np.float64])(a)),
     "rsqrt": _library(
         "rsqrt",

@@ -16,7 +16,7 @@ _GROUP = Kind(Annotated[int, Meta(ge=1, le=MOST_PRICE)], f"a whole number from 1
 _SINGLE = Kind(Annotated[int, Meta(ge=0, le=MOST_PRICE)], f"a whole number from 0 to {MOST_PRICE}")
 _GROUPS = ("basic", "multiply", "divide_by_constant", "divide", "remainder")
 _ON_FLOATS = [name for name, op in OPS.items() if "float" in op.accepts and name not in INTERNAL]
-_ON_INTEGERS = [name for name, op in OPS.items() if "index" in op.accepts and name not in INTERNAL]
+_ON_INTEGERS = [name for name, op in OPS.items() if "signed" in op.accepts and name not in INTERNAL]
 
 
 def load_costs(given: Path | Mapping[str, Any], base: CostTable) -> CostTable:
@@ -27,11 +27,11 @@ def load_costs(given: Path | Mapping[str, Any], base: CostTable) -> CostTable:
 
 def costs_of(table: Table, base: CostTable) -> CostTable:
     for name in table.entries:
-        if name in _ON_FLOATS and name not in _ON_INTEGERS:
+        if name in _ON_FLOATS and name not in (*_ON_INTEGERS, *_GROUPS):
             raise table.error(name, f"{name} is an operation on floats: put it in the table named floats")
     table.allowing([*_GROUPS, "floats", *_ON_INTEGERS])
     floats = table.table("floats").allowing(["basic", "library", *_ON_FLOATS])
     groups: dict[str, Any] = {name: table.get(name, _GROUP) for name in table.entries if name in _GROUPS}
-    integers = {name: table.get(name, _SINGLE) for name in table.entries if name in OPS}
+    integers = {name: table.get(name, _SINGLE) for name in table.entries if name in _ON_INTEGERS}
     prices = {name: floats.get(name, _SINGLE if name in OPS else _GROUP) for name in floats.entries}
     return replace(base, **groups, integers={**base.integers, **integers}, floats={**base.floats, **prices})

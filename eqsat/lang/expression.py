@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -156,6 +157,8 @@ class ExpressionReader:
             return self.names[name]
         if name in ("inf", "nan"):
             return float(name)
+        if name == "pi":
+            return math.pi
         raise InputError(f"{name} is not defined{suggestion(name, self.names)}")
 
     def call(self, name: str, args: list[ast.expr]) -> Operand:

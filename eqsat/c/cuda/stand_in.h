@@ -98,9 +98,10 @@ EQSAT_MATH1(sqrt) EQSAT_MATH1(rsqrt) EQSAT_MATH1(cbrt) EQSAT_MATH1(fabs) EQSAT_M
 EQSAT_MATH1(floor) EQSAT_MATH1(ceil) EQSAT_MATH1(trunc) EQSAT_MATH1(rint) EQSAT_MATH1(nearbyint) EQSAT_MATH1(round)
 EQSAT_MATH1(exp) EQSAT_MATH1(exp2) EQSAT_MATH1(expm1) EQSAT_MATH1(log) EQSAT_MATH1(log2) EQSAT_MATH1(log10)
 EQSAT_MATH1(log1p) EQSAT_MATH1(sin) EQSAT_MATH1(cos) EQSAT_MATH1(tan) EQSAT_MATH1(asin) EQSAT_MATH1(acos)
-EQSAT_MATH1(atan) EQSAT_MATH1(sinh) EQSAT_MATH1(cosh) EQSAT_MATH1(tanh)
+EQSAT_MATH1(atan) EQSAT_MATH1(sinh) EQSAT_MATH1(cosh) EQSAT_MATH1(tanh) EQSAT_MATH1(asinh) EQSAT_MATH1(acosh)
+EQSAT_MATH1(atanh)
 EQSAT_MATH2(pow) EQSAT_MATH2(atan2) EQSAT_MATH2(hypot) EQSAT_MATH2(fmod) EQSAT_MATH2(fdim) EQSAT_MATH2(copysign)
-EQSAT_MATH2(fmax) EQSAT_MATH2(fmin)
+EQSAT_MATH2(fmax) EQSAT_MATH2(fmin) EQSAT_MATH2(remainder)
 extern "C" { double fma(double, double, double) noexcept; float fmaf(float, float, float) noexcept; }
 extern "C" { long lrintf(float) noexcept; long lroundf(float) noexcept; }
 EQSAT_FLOAT fma(T a, T b, T c) { return fmaf(a, b, c); }
@@ -123,6 +124,9 @@ namespace std { using ::fma; using ::isnan; using ::isinf; using ::isfinite; }
 template <class R, class T> R __eqsat_bitcast(T);
 template <class R, class T> R __eqsat_saturate(T);
 template <class T> T __eqsat_popcount(T);
+template <class T> T __eqsat_clz(T);
+template <class T> T __eqsat_ctz(T);
+template <class T> T __eqsat_mulhi(T, T);
 template <class T> T __eqsat_fma(T, T, T);
 EQSAT_UNARY(float, __expf, float, expf(a)) EQSAT_UNARY(float, __logf, float, logf(a))
 EQSAT_UNARY(float, __log2f, float, log2f(a)) EQSAT_UNARY(float, __sinf, float, sinf(a))
@@ -148,9 +152,12 @@ EQSAT_UNARY(int, __float2int_rz, float, __eqsat_saturate<int>(a))
 EQSAT_UNARY(float, __int2float_rn, int, a)
 EQSAT_UNARY(int, __popc, unsigned, __eqsat_popcount(a))
 EQSAT_UNARY(int, __popcll, unsigned long long, __eqsat_popcount(a))
-EQSAT_UNARY(int, __ffs, unsigned, a ? __popc(a ^ (a - 1)) : 0)
-EQSAT_BINARY(unsigned, __umulhi, unsigned, (unsigned long long)a * b >> 32)
-inline int __clz(unsigned a) { return a |= a >> 1, a |= a >> 2, a |= a >> 4, a |= a >> 8, __popc(~(a | a >> 16)); }
+EQSAT_UNARY(int, __clz, unsigned, __eqsat_clz(a)) EQSAT_UNARY(int, __clzll, unsigned long long, __eqsat_clz(a))
+EQSAT_UNARY(int, __ffs, unsigned, a ? __eqsat_ctz(a) + 1 : 0)
+EQSAT_UNARY(int, __ffsll, unsigned long long, a ? __eqsat_ctz(a) + 1 : 0)
+EQSAT_BINARY(int, __mulhi, int, __eqsat_mulhi(a, b)) EQSAT_BINARY(unsigned, __umulhi, unsigned, __eqsat_mulhi(a, b))
+EQSAT_BINARY(long long, __mul64hi, long long, __eqsat_mulhi(a, b))
+EQSAT_BINARY(unsigned long long, __umul64hi, unsigned long long, __eqsat_mulhi(a, b))
 
 template <class T> struct __eqsat_same { typedef T type; };
 #define EQSAT_LIKE(T) typename __eqsat_same<T>::type
