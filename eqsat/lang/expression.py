@@ -57,10 +57,23 @@ class ExpressionReader:
         self.source = source
         self.names = names
 
+    # How operands of different types meet. A reader with looser rules replaces these three.
+
+    def settle(self, operand: Operand, type_: Type | None = None) -> Value:
+        return settle(operand, type_)
+
+    def operate(self, op: str, operands: list[Operand]) -> Operand:
+        return operate(op, operands)
+
+    def select(self, test: Value, chosen: Operand, other: Operand) -> Operand:
+        return select(test, chosen, other)
+
+    # Syntax
+
     def value(self, node: ast.expr, type_: Type | None = None) -> Value:
         """The expression's value, which must have `type_` if that is given."""
         with self.at(node):
-            value = settle(self.outermost(node), type_)
+            value = self.settle(self.outermost(node), type_)
         if type_ is not None and value.type is not type_:
             advice = "compare it, as in `x != 0`" if type_ is BOOL else f"write {type_}(...)"
             raise self.source.error(node, f"expected {type_}, found {value.type}: {advice}")
@@ -94,7 +107,7 @@ class ExpressionReader:
                         spine.append(spine[-1].left)
                     result = self.operand(spine[-1].left)
                     for node in reversed(spine):
-                        result = operate(self.operator(node.op), [result, self.operand(node.right)])
+                        result = self.operate(self.operator(node.op), [result, self.operand(node.right)])
                     return result
                 case ast.Name(name):
                     return self.name(name)
@@ -107,7 +120,7 @@ class ExpressionReader:
                 case ast.UnaryOp(ast.UAdd(), operand):
                     return self.operand(operand)
                 case ast.UnaryOp(op, operand):
-                    return operate(self.operator(op), [self.operand(operand)])
+                    return self.operate(self.operator(op), [self.operand(operand)])
                 case ast.Compare():
                     return self.comparison(node)
                 case ast.BoolOp():
@@ -115,7 +128,8 @@ class ExpressionReader:
                 case ast.IfExp(test, body, orelse):
                     condition = self.value(test, BOOL)
                     chosen = self.under(condition, lambda: self.operand(body))
-                    return select(condition, chosen, self.under(negation(condition), lambda: self.operand(orelse)))
+                    other = self.under(negation(condition), lambda: self.operand(orelse))
+                    return self.select(condition, chosen, other)
                 case ast.Call(ast.Name(name), args, []):
                     return self.call(name, args)
             return self.special(node)
@@ -132,7 +146,7 @@ class ExpressionReader:
         for op, side in zip(node.ops, node.comparators):
             read = partial(self.operand, side)
             right = read() if result is TRUE else self.under(result, read)
-            link = settle(operate(self.operator(op), [left, right]))
+            link = settle(self.operate(self.operator(op), [left, right]))
             result, left = link if result is TRUE else apply("and", result, link), right
         return result
 
@@ -171,7 +185,7 @@ class ExpressionReader:
             raise InputError(f"write {name}({'x, type' if name == 'bitcast' else 'x'})")
         if name not in FUNCTIONS:
             raise InputError(f"{name} is not a function of the language{suggestion(name, [*FUNCTIONS, *TYPES])}")
-        return operate(name, [self.operand(arg) for arg in args])
+        return self.operate(name, [self.operand(arg) for arg in args])
 
     def special(self, node: ast.expr) -> Operand:
         """Any other form of expression."""
