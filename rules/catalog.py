@@ -19,7 +19,7 @@ from eqsat.rules.syntax import Rule, parse_rules
 EngineName = Literal["default", "plain"]
 
 RING = "ring"  # the rule set that stands in for the default engine's normal form
-BUILT_IN = ("algebra", "compare", "divmod", "fma", "linearize", RING)
+BUILT_IN = ("algebra", "bitwise", "compare", "divmod", "fma", "linearize", RING)
 # What is no line of a file, but is left out like one.
 REGROUP = "regroup"  # the ring laws, in either engine
 SETS = "built-in"  # every built-in rule set

@@ -238,9 +238,9 @@ class _RuleReader(ExpressionReader):
             case "T" | "U", [operand]:
                 inner, type_ = self.operand(operand), self.types[name]
                 return cast(type_.wrap(inner) if isinstance(inner, int) and type_.is_integer else inner, type_)
-            case "lo" | "hi", [ast.Name() as matched]:
+            case "lo" | "hi" | "must" | "may", [ast.Name() as matched]:
                 return apply(name, self.value(matched))
-            case "lo" | "hi", _:
+            case "lo" | "hi" | "must" | "may", _:
                 raise InputError(f"{name} takes one matched name")
             case "offset", _:
                 return operate(name, [self.operand(arg) for arg in args])

@@ -22,7 +22,7 @@ from eqsat.rules.prover.paths import explore
 from eqsat.rules.prover.reals import RealEncoding, RoundedEncoding
 from eqsat.rules.prover.solver import Solver
 
-WITHOUT_MEANING = (*LIBRARY, "cast", "bitcast", "fused", "lo", "hi")
+WITHOUT_MEANING = (*LIBRARY, "cast", "bitcast", "fused", "lo", "hi", "must", "may")
 STEPS = 10**7
 
 
@@ -142,7 +142,7 @@ def test_what_is_assumed_of_unknown_integers_never_rules_out_the_truth(name):
         assert explore(solver, avoids_the_truth, STEPS) != "proved", (a, b)
 
 
-STRUCTURAL = ("select", "cast", "bitcast", "lo", "hi")
+STRUCTURAL = ("select", "cast", "bitcast", "lo", "hi", "must", "may")
 SELECTED = ("abs", "min", "max", "tdiv", "tmod", "offset")  # by `codegen`, as are all that have a symbol
 
 

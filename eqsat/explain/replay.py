@@ -7,7 +7,9 @@ from itertools import count
 from typing import NamedTuple
 
 from eqsat.explain.steps import Draft, as_conditions
-from eqsat.ir.values import Value, apply, conjuncts, postorder, rebuild, substitute
+from eqsat.ir.ops import BOUNDS
+from eqsat.ir.values import Value, conjuncts, postorder, rebuild, substitute
+from eqsat.rules.bounds import promise
 from eqsat.saturate.plain.analyses import Fold
 from eqsat.saturate.plain.engine import PlainRun
 from eqsat.saturate.plain.nodes import filled, head_of
@@ -147,11 +149,10 @@ def _draft(merge: Applied | Fold, left: Value, right: Value, backward: bool) -> 
             return Draft("known", left, right, backward=backward)
         return Draft("range" if merge.ranges else "constants", left, right, ranges, backward=backward)
     instance, bound = merge.rule.instance, merge.bound
-    names = {name: term for name, term in bound.items() if not name.args or name.op in ("lo", "hi")}
+    names = {name: term for name, term in bound.items() if not name.args or name.op in BOUNDS}
     facts = [substitute(test, names) for test in conjuncts(instance.guard)]
     for name in postorder([instance.guard, instance.right]):
-        if name.op in ("lo", "hi"):
-            ends = bound[name], bound[name.args[0]]
-            facts.append(apply("le", *(ends if name.op == "lo" else ends[::-1])))
+        if name.op in BOUNDS:
+            facts.append(promise(name.op, bound[name], bound[name.args[0]]))
     facts = list(dict.fromkeys([*facts, *ranges]))
     return Draft(instance.rule.name, left, right, facts, rule=instance.rule, backward=backward != instance.backward)

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 from eqsat.explain.proofs import Rewrite
 from eqsat.ir.cost import CostTable
+from eqsat.ir.ops import BOUNDS
 from eqsat.ir.ranges import Empty, Range, scaled_sum, whole
 from eqsat.ir.types import INDEX
 from eqsat.ir.values import Value, apply, conjuncts, const, negation, postorder, substitute, variables
+from eqsat.rules.bounds import promise
 from eqsat.rules.syntax import Rule
 from eqsat.saturate.analysis.facts import Facts
 from eqsat.saturate.engine.journal import Absorbed, Fired, Impossible, Ranged, Solved
@@ -96,11 +98,14 @@ class Drafter:
         bound = {
             name: self.build(each) if isinstance(each, Term) else const(each, name.type)
             for name, each in fired.bound.items()
-            if name.op in ("var", "lo", "hi")
+            if name.op in ("var", *BOUNDS)
         }
         for part in conjuncts(guard):
-            if all(value.op not in ("var", "lo", "hi") for value in postorder([part], bound)):
+            if all(value.op not in ("var", *BOUNDS) for value in postorder([part], bound)):
                 yield substitute(part, bound)
+        for name, mask in bound.items():
+            if name.op in ("must", "may"):
+                yield promise(name.op, mask, bound[name.args[0]])
         tested = variables(*fired.rule.undecided)
         for name in variables(guard, fired.rule.instance.result):
             lo, hi = (fired.bound.get(apply(end, name)) if name.type.is_integer else None for end in ("lo", "hi"))

@@ -376,12 +376,15 @@ OPS: dict[str, Op] = {
     "select": Op(3, _ANY),
     "cast": Op(1, _ANY),
     "bitcast": Op(1, _NUMBER),
-    # In a rule, the bounds that the analysis has for a value.
+    # In a rule, what the analyses have for a value: its bounds, and the bits that must and that may be set.
     "lo": Op(1, _INTEGER),
     "hi": Op(1, _INTEGER),
+    "must": Op(1, _INTEGER),
+    "may": Op(1, _INTEGER),
 }
 
-INTERNAL = ("offset", "fused", "lo", "hi")  # none of these outlives saturation
+BOUNDS = ("lo", "hi", "must", "may")
+INTERNAL = ("offset", "fused", *BOUNDS)  # none of these outlives saturation
 CONVERSIONS = ("cast", "bitcast")
 COMPARISONS = tuple(name for name, op in OPS.items() if op.compares)
 DIVISIONS = tuple(name for name, op in OPS.items() if op.cost in ("divide", "remainder"))

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from eqsat.ir.values import TRUE, Value, all_of, apply, conjuncts, postorder, rebuild, var
+from eqsat.ir.ops import BOUNDS
+from eqsat.ir.values import TRUE, Value, all_of, conjuncts, postorder, rebuild, var
+from eqsat.rules.bounds import promise
 from eqsat.rules.domains import defined, exact_domain, real_domain
 from eqsat.rules.syntax import Instance
 
@@ -64,14 +66,14 @@ def equality(left: Value, right: Value, given: Value, over_reals: bool = False) 
 
 
 def rule_claim(instance: Instance) -> Claim:
-    """`lo(x)` and `hi(x)` become variables of which nothing is known but that they bound `x`."""
+    """`lo(x)` and its kin become variables of which nothing is known but what they promise of `x`."""
     bounds: list[Value] = []
 
     def name_bound(value: Value) -> Value:
-        if value.op not in ("lo", "hi"):
+        if value.op not in BOUNDS:
             return value
         bound, (operand,) = var(str(value), value.type), value.args
-        bounds.append(apply("le", bound, operand) if value.op == "lo" else apply("le", operand, bound))
+        bounds.append(promise(value.op, bound, operand))
         return bound
 
     plain = Claim(instance.left, instance.right, instance.guard).mapped(name_bound)

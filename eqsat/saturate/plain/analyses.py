@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from eqsat.ir import bits
 from eqsat.ir.ranges import Empty, Range, meet, point, whole
 from eqsat.ir.types import INDEX
 from eqsat.ir.values import Value, const
 from eqsat.rules.catalog import Selection
-from eqsat.saturate.analysis.transfer import UNBOUNDED, transfer
+from eqsat.saturate.analysis.transfer import UNBOUNDED, transfer, transfer_bits
 from eqsat.saturate.plain.custom import Analysis
 from eqsat.saturate.plain.nodes import Node, Snapshot, filled
 from eqsat.saturate.terms.ring import Terms
@@ -120,6 +121,7 @@ class Analyses:
         self.constants = Fixpoint[Value | None](self._constant, _same)
         self.ranges = Fixpoint[Range](self._range, _both)
         self.own = {analysis: Fixpoint(analysis.make, analysis.merge) for analysis in own}
+        self._bits: dict[int, bits.Bits] = {}
         self._users: dict[int, list[Placed]] = defaultdict(list)  # one that has gone stale is still true
 
     def update(self, snapshot: Snapshot) -> tuple[list[int], list[Fold]]:
@@ -138,6 +140,22 @@ class Analyses:
         given = [((value, ()), at) for value, at in snapshot.classes_of(self.given).items() if value in self.given]
         narrowed = list(self.ranges.update([*given, *fresh], self._users))
         return narrowed, list(filter(None, map(self._fold, dict.fromkeys([*changed, *narrowed]))))
+
+    def update_bits(self) -> dict[int, bits.Bits]:
+        """The classes of integers whose known bits changed. Each call carries them at least one operation further."""
+        known, ranges, changed = self._bits, self.ranges.facts, {}
+
+        def of(eclass: int) -> bits.Bits:
+            return bits.meet(known.get(eclass, bits.UNKNOWN), bits.of_range(ranges[eclass]))
+
+        for (head, children), eclass in self.snapshot.nodes.items():
+            if head.type.is_integer:
+                new = of(eclass)
+                if children and head.args[-1].type.is_integer:
+                    new = bits.meet(new, transfer_bits(head.op, head.type, list(map(of, children))))
+                if new != known.get(eclass):
+                    known[eclass] = changed[eclass] = new
+        return changed
 
     def _constant(self, head: Value, operands: Sequence[Value | None]) -> Value | None:
         if operands and (None in operands or not self._selection.constants):

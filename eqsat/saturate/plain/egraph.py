@@ -9,7 +9,9 @@ from itertools import count
 from tempfile import NamedTemporaryFile
 from typing import IO, Any, Literal, NamedTuple
 
+from eqsat.ir.bits import UNKNOWN, Bits
 from eqsat.ir.ranges import Range
+from eqsat.ir.types import I64
 from eqsat.ir.values import Value, postorder
 from eqsat.saturate.plain.bindings import Egglog
 from eqsat.saturate.plain.encode import FAR, PRELUDE, Encoded, constant_of, constructor, is_class, payload, sorts
@@ -17,11 +19,12 @@ from eqsat.saturate.plain.nodes import Node, Snapshot, head_of
 
 Match = dict[Value, int | Value]  # a class for each name, and a constant for each number
 
-_BOUNDS, _UNION = -1, -2  # the kinds of row that are no node
+_BOUNDS, _UNION, _BITS = -1, -2, -3  # the kinds of row that are no node
 _LOADING = f"""
 (relation row (i64 i64 i64 i64 i64))
 (ruleset load)
 (rule ((row {_BOUNDS} n a b c)) ((set (lo (Id n)) a) (set (hi (Id n)) b)) :ruleset load :name "bounds")
+(rule ((row {_BITS} n a b c)) ((set (must (Id n)) a) (set (may (Id n)) b)) :ruleset load :name "bits")
 (rule ((row {_UNION} n a b c)) ((union (Id n) (Id a))) :ruleset load :name "union")
 """
 
@@ -40,6 +43,12 @@ class Bounded(NamedTuple):
     hi: int
 
 
+class Masked(NamedTuple):
+    term: Value
+    must: int
+    may: int
+
+
 class Equal(NamedTuple):
     term: Value
     constant: Value
@@ -52,11 +61,17 @@ class Granted(NamedTuple):
     columns: Sequence[Value]
 
 
-Fact = Bounded | Equal | Granted
+Fact = Bounded | Masked | Equal | Granted
 
 
 def bounded(term: Value, bounds: Range) -> Bounded:
     return Bounded(term, max(-FAR, min(bounds.lo, FAR)), max(-FAR, min(bounds.hi, FAR)))
+
+
+def masked(term: Value, known: Bits) -> Masked:
+    """Nothing is said of an `index` with masks beyond 64 bits."""
+    fits = all(term.type.min <= mask <= term.type.max for mask in known)
+    return Masked(term, *map(I64.wrap, known if fits else UNKNOWN))
 
 
 @contextmanager
@@ -96,6 +111,8 @@ class EGraph:
             match fact:
                 case Bounded(term, lo, hi):
                     rows["row"].append((_BOUNDS, self._id(term), lo, hi, 0))
+                case Masked(term, must, may):
+                    rows["row"].append((_BITS, self._id(term), must, may, 0))
                 case Equal(term, constant):
                     rows["row"].append((_UNION, self._id(term), self._id(constant), 0, 0))
                 case Granted(rule, columns):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
-from eqsat.ir.ops import CONVERSIONS
+from eqsat.ir.ops import BOUNDS, CONVERSIONS
 from eqsat.ir.types import I64, INDEX, Type
 from eqsat.ir.values import ZERO, Value, conjuncts, const, postorder
 from eqsat.rules.syntax import Instance, matches_constants
@@ -21,6 +21,8 @@ PRELUDE = """\
 (constructor Id (i64) E :unextractable)
 (function lo (E) i64 :merge (max old new))
 (function hi (E) i64 :merge (min old new))
+(function must (E) i64 :merge (| old new))
+(function may (E) i64 :merge (& old new))
 """
 
 _FLOOR_REMAINDER = "(% (+ (% {0} {1}) {1}) {1})"
@@ -72,6 +74,10 @@ class Encoded:
     def uses_bounds(self) -> bool:
         return any(value.op in ("lo", "hi") for value in self.texts)
 
+    @property
+    def uses_bits(self) -> bool:
+        return any(value.op in ("must", "may") for value in self.texts)
+
     def query(self, holds: str) -> str:
         """`holds` names the table of the classes, by their `Id`, and the numbers that meet the undecided conditions."""
         if not self.undecided:
@@ -103,7 +109,7 @@ def encode(instance: Instance) -> Encoded:
 @cache
 def _is_known(value: Value) -> bool:
     """Whether a query can work the value out."""
-    if value.op in ("lo", "hi"):
+    if value.op in BOUNDS:
         return True
     if value.type is not INDEX:
         return False
@@ -136,12 +142,12 @@ class _Query:
             return self.texts.setdefault(value, str(payload(value)))
         if value.op == "var":
             return self.texts.setdefault(value, f"?{value.data}")
-        if value.op not in ("lo", "hi"):
+        if value.op not in BOUNDS:
             return self._bind(value, _ARITHMETIC[value.op].format(*(self.number(arg, exact) for arg in value.args)))
         if matches_constants(value.args[0]):
             return self.texts.setdefault(value, self.number(value.args[0], exact))
         bound = self._bind(value, f"({value.op} ?{value.args[0].data})")
-        if exact:
+        if exact and value.op in ("lo", "hi"):
             self.facts[f"(> {bound} {-FAR})" if value.op == "lo" else f"(< {bound} {FAR})"] = None
         return bound
 

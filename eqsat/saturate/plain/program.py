@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from eqsat.ir.values import Value, postorder
-from eqsat.saturate.plain.egraph import Bounded, Equal, Fact, Granted, new_egraph
+from eqsat.saturate.plain.egraph import Bounded, Equal, Fact, Granted, Masked, new_egraph
 from eqsat.saturate.plain.encode import PRELUDE, Encoded, constructor, is_class, payload
 from eqsat.saturate.plain.nodes import head_of
 from eqsat.saturate.plain.saturation import Ran, Saturation
@@ -86,6 +86,9 @@ class _Writer:
             case Bounded(term, lo, hi):
                 yield from self._name(term)
                 yield f"(set (lo (Id {ids[term]})) {lo}) (set (hi (Id {ids[term]})) {hi})"
+            case Masked(term, must, may):
+                yield from self._name(term)
+                yield f"(set (must (Id {ids[term]})) {must}) (set (may (Id {ids[term]})) {may})"
             case Equal(term, constant):
                 yield from self._name(term)
                 yield f"(union (Id {ids[term]}) {self._node(constant, [])})"

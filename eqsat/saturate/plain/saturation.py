@@ -13,7 +13,7 @@ from eqsat.rules.syntax import Rule
 from eqsat.saturate.effort import Budget
 from eqsat.saturate.engine.journal import RuleWork
 from eqsat.saturate.plain.analyses import Analyses, Fold
-from eqsat.saturate.plain.egraph import EGraph, Equal, Fact, Granted, Match, Search, bounded
+from eqsat.saturate.plain.egraph import EGraph, Equal, Fact, Granted, Match, Search, bounded, masked
 from eqsat.saturate.plain.encode import Encoded, encode
 from eqsat.saturate.plain.guards import Guards
 from eqsat.saturate.plain.nodes import Snapshot
@@ -66,6 +66,7 @@ class Saturation:
         analysed = task.selection.constants or task.selection.ranges or any(rule.undecided for rule in self.rules)
         self._reads = analysed or log is not None  # or else egglog needs no help until the end
         self._uses_bounds = task.selection.ranges and any(rule.uses_bounds for rule in self.rules)
+        self._asking_of_bits = [rule for rule in self.rules if rule.uses_bits]
 
     def run(self) -> Budget | None:
         """Until no rule finds anything new, or else the budget that is returned is spent."""
@@ -128,6 +129,8 @@ class Saturation:
             facts: list[Fact] = [Equal(fold.term, fold.constant) for fold in folds]
             if self._uses_bounds:
                 facts += [bounded(terms[each], ranges[each]) for each in narrowed if terms[each].type.is_integer]
+            if self._uses_bits():
+                facts += [masked(terms[each], known) for each, known in analyses.update_bits().items()]
             self._tell(facts)
             if self.log is not None:
                 self.log.merges.extend(folds)
@@ -136,6 +139,10 @@ class Saturation:
         self._sizes = self.egraph.sizes()
         if self.log is not None:
             self.log.rounds.append(analyses.snapshot)
+
+    def _uses_bits(self) -> bool:
+        present = self.egraph.sizes().keys()
+        return self.task.selection.ranges and any(rule.needs <= present for rule in self._asking_of_bits)
 
     def _grant(self, again: bool) -> bool:
         """Decide what the rules have asked. What was refused waits for a new range, or until all is tried `again`."""
