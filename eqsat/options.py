@@ -1,7 +1,7 @@
 """The options that every interface shares."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, get_args
@@ -120,7 +120,7 @@ class Options:
         if given == TREE_SIZE:
             return replace(base, tree_size=True)
         if callable(given):
-            return FunctionCosts(**vars(base), function=given)
+            return FunctionCosts(**{each.name: getattr(base, each.name) for each in fields(base)}, function=given)
         from eqsat.lang.costs import load_costs
 
         return load_costs(given if isinstance(given, Mapping) else Path(given), base)

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from eqsat.ir.ops import DIVISIONS, LIBRARY, OPS
+from eqsat.ir.ops import DECLARED, DIVISIONS, LIBRARY, OPS, name_of_op
 from eqsat.ir.source import InputError
 from eqsat.ir.types import Type
 from eqsat.ir.values import Value, postorder
@@ -26,6 +27,7 @@ class CostTable:
     remainder: int  # on top of its quotient, which it shares with a division of the same operands
     floats: Mapping[str, int]  # by operation, with `library` for the math library and `basic` for the rest
     integers: Mapping[str, int] = field(default_factory=dict)  # single operations, whatever their operands
+    declared: Mapping[str, int] = field(default_factory=dict)  # by name, in place of their declarations' own
     tree_size: bool = False  # in place of all those, each node costs 1 each time that it is used
 
     def price(self, op: str, type_: Type, constant: int | None) -> tuple[int, int]:
@@ -34,6 +36,8 @@ class CostTable:
             return 0, 0
         if op == "offset":  # a little more than the sum that it stands for
             return self.price("mul", type_, None)[0] + self.price("add", type_, None)[0] + self.basic, 0
+        if op in DECLARED:
+            return self._of_declared(op, type_, constant), 0
         if self.tree_size:  # every node but the root is an operand, so leaves need no price
             return OPS[op].arity, 0
         op = "fma" if op == "fused" else op
@@ -49,8 +53,25 @@ class CostTable:
             return self.remainder, self.price("tdiv" if op == "tmod" else "floordiv", type_, constant)[1]
         return self.multiply if OPS[op].cost == "multiply" else self.basic, 0
 
+    def _of_declared(self, op: str, type_: Type, constant: int | None) -> int:
+        """With no price of its own, it costs what its body does, or else what a call of the math library does."""
+        declared = DECLARED[op]
+        if self.tree_size:
+            return len(declared.params)
+        if (own := self.own_price(op, type_, constant)) is not None:
+            return own
+        if op not in self._bodies:
+            self._bodies[op] = min(self.total([declared.body]), MOST_PRICE) if declared.body else self.floats["library"]
+        return self._bodies[op]
+
+    @cached_property
+    def _bodies(self) -> dict[str, int]:
+        return {}
+
     def own_price(self, op: str, type_: Type, constant: int | None) -> int | None:
         """What was set for this one operation."""
+        if op in DECLARED:
+            return self.declared.get(DECLARED[op].name, DECLARED[op].cost)
         return (self.floats if type_.is_float else self.integers).get(op)
 
     def work(self, value: Value) -> list[tuple[Hashable, int]]:
@@ -78,10 +99,10 @@ class FunctionCosts(CostTable):
     function: PriceFunction
 
     def own_price(self, op: str, type_: Type, constant: int | None) -> int | None:
-        price = self.function(op, type_.name, constant)
+        price = self.function(name_of_op(op), type_.name, constant)
         if price is not None and not (isinstance(price, int) and 0 <= price <= MOST_PRICE):
             cause = f"a price must be a whole number from 0 to {MOST_PRICE}, or None"
-            raise InputError(f"the cost function gave {price!r} for {op} on {type_}: {cause}")
+            raise InputError(f"the cost function gave {price!r} for {name_of_op(op)} on {type_}: {cause}")
         return super().own_price(op, type_, constant) if price is None else price
 
 

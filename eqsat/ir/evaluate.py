@@ -3,22 +3,31 @@
 import math
 from collections.abc import Mapping, MutableMapping, Sequence
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from eqsat.ir.ops import LIBRARY, OPS
-from eqsat.ir.types import BF16, BOOL, F32, F64, INDEX, Type
+from eqsat.ir import exact
+from eqsat.ir.ops import DECLARED, LIBRARY, OPS
+from eqsat.ir.source import InputError
+from eqsat.ir.types import BF16, BOOL, F32, F64, INDEX, Type, is_odd
 from eqsat.ir.values import Value, postorder
 
 Array = NDArray[Any]
 _IRREGULAR: dict[Type, np.dtype[Any]] = {BOOL: np.dtype(bool), BF16: np.dtype(ml_dtypes.bfloat16)}
 
 
+@cache
 def dtype(type_: Type) -> np.dtype[Any]:
-    return _IRREGULAR[type_] if type_ in _IRREGULAR else np.dtype(f"{type_.name[0]}{type_.bits // 8}")
+    """An integer of a width that NumPy lacks is Python's own, and a declared type is a handle."""
+    if type_ in _IRREGULAR:
+        return _IRREGULAR[type_]
+    if is_odd(type_):
+        return np.dtype(object)
+    return np.dtype(np.uint64 if type_.kind == "opaque" else f"{type_.name[0]}{type_.bits // 8}")
 
 
 def evaluate(root: Value, points: Mapping[str, Any]) -> Array:
@@ -46,7 +55,11 @@ def fold(op: str, type_: Type, operand_type: Type, numbers: Sequence[float]) -> 
 
 
 def _operate(op: str, type_: Type, operand_type: Type, args: list[Array]) -> Array:
-    if op == "cast":
+    if op in DECLARED:
+        result = _declared(op, args)
+    elif op != "select" and (is_odd(type_) or is_odd(operand_type)):
+        result = np.frompyfunc(lambda *numbers: int(exact.operate(op, type_, numbers)), len(args), 1)(*args)
+    elif op == "cast":
         result = _cast(args[0], operand_type, type_)
     elif op == "bitcast":
         result = args[0].view(dtype(type_))
@@ -59,6 +72,13 @@ def _operate(op: str, type_: Type, operand_type: Type, args: list[Array]) -> Arr
         assert meaning
         result = meaning(np, *(arg.astype(np.float32) if op in LIBRARY and type_.bits == 16 else arg for arg in args))
     return np.asarray(result).astype(dtype(type_), copy=False)
+
+
+def _declared(op: str, args: list[Array]) -> Array:
+    declared = DECLARED[op]
+    if declared.body is None:
+        raise InputError(f"{declared.name} has no body, so there is no telling what it computes: give it one")
+    return np.broadcast_arrays(compute(declared.body, declared.bound(args)), *args)[0].copy()
 
 
 def _cast(x: Array, source: Type, target: Type) -> Array:
@@ -107,11 +127,11 @@ def _fma_exactly(a: float, b: float, c: float) -> float:
         return a * b + c
     if not math.isfinite(c):
         return c
-    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    total = Fraction(a) * Fraction(b) + Fraction(c)
     try:
-        return float(exact)
+        return float(total)
     except OverflowError:
-        return math.inf if exact > 0 else -math.inf
+        return math.inf if total > 0 else -math.inf
 
 
 def nearest(number: float, type_: Type) -> float:

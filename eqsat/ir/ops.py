@@ -3,12 +3,15 @@
 import math
 import operator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from eqsat.ir import ranges
 from eqsat.ir.bit_ops import BIT_OPS
 from eqsat.ir.operation import Function, Op, Sort, Spelling
 from eqsat.ir.types import Kind
+
+if TYPE_CHECKING:
+    from eqsat.ir.declared import Declared
 
 _FLOAT: frozenset[Kind] = frozenset({"float"})
 _INTEGER: frozenset[Kind] = frozenset({"index", "signed", "unsigned"})
@@ -177,7 +180,7 @@ _FMA = Op(
     spellings=_math("fma"),
 )
 
-OPS: dict[str, Op] = {
+_BUILT_IN: dict[str, Op] = {
     "lt": _comparison("<", _NUMBER, operator.lt, ranges.less, unsigned=lambda z3, a, b: z3.ULT(a, b)),
     "le": _comparison("<=", _NUMBER, operator.le, ranges.at_most, unsigned=lambda z3, a, b: z3.ULE(a, b)),
     "eq": _comparison("==", _ANY, operator.eq, ranges.equal, float=lambda z3, a, b: z3.fpEQ(a, b, a.ctx)),
@@ -373,7 +376,7 @@ OPS: dict[str, Op] = {
     # Element j of row i, in rows of n.
     "offset": _operator("", 0, frozenset({"index"}), lambda i, n, j: i * n + j, arity=3, range=ranges.offset),
     # These three are typed by more than their operands, so each part of the project has a case for them.
-    "select": Op(3, _ANY),
+    "select": Op(3, _ANY | {"opaque"}),
     "cast": Op(1, _ANY),
     "bitcast": Op(1, _NUMBER),
     # In a rule, what the analyses have for a value: its bounds, and the bits that must and that may be set.
@@ -383,6 +386,17 @@ OPS: dict[str, Op] = {
     "may": Op(1, _INTEGER),
 }
 
+DECLARED: dict[str, "Declared"] = {}  # by the keys that values name them by, none of which a text can spell
+
+
+class _Table(dict[str, Op]):
+    """It lists the built-in operations. Of a declared one it has only the arity: `DECLARED` has the rest."""
+
+    def __missing__(self, op: str) -> Op:
+        return Op(len(DECLARED[op].params) or 1, frozenset())
+
+
+OPS = _Table(_BUILT_IN)
 BOUNDS = ("lo", "hi", "must", "may")
 INTERNAL = ("offset", "fused", *BOUNDS)  # none of these outlives saturation
 CONVERSIONS = ("cast", "bitcast")
@@ -390,6 +404,11 @@ COMPARISONS = tuple(name for name, op in OPS.items() if op.compares)
 DIVISIONS = tuple(name for name, op in OPS.items() if op.cost in ("divide", "remainder"))
 LIBRARY = tuple(name for name, op in OPS.items() if op.cost == "library")
 FUNCTIONS = tuple(name for name, op in OPS.items() if not op.symbol and name not in ("select", *CONVERSIONS, *INTERNAL))
+
+
+def name_of_op(op: str) -> str:
+    """As users know it."""
+    return DECLARED[op].name if op in DECLARED else op
 
 
 def commutes(op: str, kind: Kind) -> bool:

@@ -3,12 +3,13 @@
 import math
 import struct
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from eqsat.ir.lanes import Axis, axis_of
-from eqsat.ir.ops import COMPARISONS, CONVERSIONS, OPS
+from eqsat.ir.ops import COMPARISONS, CONVERSIONS, DECLARED, OPS
 from eqsat.ir.source import InputError
-from eqsat.ir.types import BOOL, F32, F64, INDEX
+from eqsat.ir.types import BOOL, F32, F64, INDEX, Type
 from eqsat.ir.values import Value, postorder
 
 MAX_SIZE, MAX_DEPTH = 200_000, 10_000  # of one expression's text, in operations and operands
@@ -83,6 +84,8 @@ def spell(value: Value, args: list[Text]) -> Text:
         return Text(f"broadcast({typed(value, args[0]).text}, {value.data})")
     if op == "const":
         return _constant(value)
+    if op in DECLARED:
+        return _call(value, args)
     if op == "select":
         test, chosen, other = args
         loose = chosen.loose and other.loose
@@ -108,6 +111,23 @@ def spell(value: Value, args: list[Text]) -> Text:
     if op in COMPARISONS and value.args[0].op == "const" != value.args[1].op:
         left, symbol, right = right, MIRRORED[symbol], left
     return Text(f"{left.within(precedence + (op in COMPARISONS))} {symbol} {right.within(precedence + 1)}", precedence)
+
+
+def _call(value: Value, args: list[Text]) -> Text:
+    """Of a declared operation. A literal's type may tell two of one name apart, so it must read back the same."""
+    declared = DECLARED[value.op]
+    beside = [arg.type for arg, text in zip(value.args, args) if not text.loose]
+    texts = [
+        text if arg.type is literal_type(arg.type.is_float, beside) else _pinned(arg, text)
+        for arg, text, _ in zip(value.args, args, declared.params)
+    ]
+    return Text(f"{declared.name}({', '.join(text.text for text in texts)})")
+
+
+def literal_type(is_float: bool, beside: Iterable[Type]) -> Type:
+    """What a literal among the operands of a declared operation is taken for, where that has a choice."""
+    alike = (type_ for type_ in beside if (type_.is_float if is_float else type_.is_integer))
+    return next(alike, F32 if is_float else INDEX)
 
 
 def _lane(axis: Axis) -> Text:

@@ -1,12 +1,14 @@
 """The types of the language."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
-Kind = Literal["bool", "index", "signed", "unsigned", "float"]
+Kind = Literal["bool", "index", "signed", "unsigned", "float", "opaque"]
 FloatMode = Literal["strict", "contract", "fast"]
 FLOAT_MODES: tuple[FloatMode, ...] = ("strict", "contract", "fast")
+MAX_BITS = 512  # of an integer type that only the prover has
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,6 +21,9 @@ class Type:
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _one, (self.name, self.kind, self.bits)
 
     @cached_property
     def is_float(self) -> bool:
@@ -58,3 +63,29 @@ F16, BF16, F32, F64 = FLOATS = (
 )
 
 TYPES = {type_.name: type_ for type_ in (BOOL, INDEX, *SIGNED, *UNSIGNED, *FLOATS)}
+_every = dict(TYPES)
+
+
+def _one(name: str, kind: Kind, bits: int) -> Type:
+    return _every.setdefault(name, Type(name, kind, bits))
+
+
+def integer_type(name: str) -> Type | None:
+    """One like `u4` or `i128`. Unless it is one of `TYPES`, rules may be proved at it, but no program has it."""
+    if not re.fullmatch("[iu][1-9][0-9]{0,2}", name) or int(name[1:]) > MAX_BITS:
+        return None
+    return _one(name, "signed" if name[0] == "i" else "unsigned", int(name[1:]))
+
+
+def is_odd(type_: Type) -> bool:
+    """Whether it is an integer type that no program has."""
+    return type_.wraps and type_.name not in TYPES
+
+
+def opaque_type(name: str) -> Type:
+    """A declared type, which has no operations of its own. Emitted code holds one as a handle of 64 bits.
+
+    The name must not be that of another kind of type.
+    """
+    assert name not in TYPES and not integer_type(name)
+    return _one(name, "opaque", 64)

@@ -30,6 +30,9 @@ class Value:
 
         return show(self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return make, (self.op, self.type, self.args, self.data)
+
 
 _interned: WeakValueDictionary[tuple[object, ...], Value] = WeakValueDictionary()
 
@@ -69,7 +72,8 @@ def apply(op: str, *args: Value) -> Value:
     type_ = operands[0].type
     for operand in operands:
         if operand.type is not type_:
-            raise InputError(f"{type_} and {operand.type} do not mix: write a cast, such as {type_}(...)")
+            advice = "" if "opaque" in (type_.kind, operand.type.kind) else f": write a cast, such as {type_}(...)"
+            raise InputError(f"{type_} and {operand.type} do not mix{advice}")
     if type_.kind not in OPS[op].accepts:
         advice = ": use // or cast to a float" if op == "div" else ""
         raise InputError(f"`{OPS[op].symbol or op}` is not defined on {type_}{advice}")
@@ -78,6 +82,8 @@ def apply(op: str, *args: Value) -> Value:
 
 def convert(op: str, value: Value, type_: Type) -> Value:
     """A `cast` or `bitcast`."""
+    if value.type is not type_ and "opaque" in (value.type.kind, type_.kind):
+        raise InputError(f"{value.type} cannot be made into {type_}: declare an operation for that")
     if op == "bitcast" and (value.type.bits != type_.bits or type_ is BOOL):
         raise InputError(f"bitcast needs two number types of one width, not {value.type} and {type_}")
     return value if value.type is type_ else make(op, type_, (value,))

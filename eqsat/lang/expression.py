@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
+from eqsat.ir.declared import Vocabulary
 from eqsat.ir.ops import FUNCTIONS, OPS
 from eqsat.ir.source import InputError
 from eqsat.ir.types import BOOL, F32, TYPES, U64, Type
 from eqsat.ir.values import FALSE, TRUE, Value, apply, convert, negation
 from eqsat.lang.literals import Operand, alike, calculate, select, settle
+from eqsat.lang.overloads import call_of, mismatch
 from eqsat.lang.source import Source
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -48,6 +50,13 @@ def elements(node: ast.expr) -> list[ast.expr]:
 def suggestion(name: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(name, list(known), 1)
     return f": did you mean {close[0]}?" if close else ""
+
+
+def type_named(name: str, declared: Vocabulary) -> Type:
+    if type_ := TYPES.get(name) or declared.types.get(name):
+        return type_
+    advice = {"int": ": write index or i32", "float": ": write f32 or f64"}.get(name)
+    raise InputError(f"{name} is not a type{advice or suggestion(name, [*TYPES, *declared.types])}")
 
 
 class ExpressionReader:
@@ -160,11 +169,8 @@ class ExpressionReader:
         return result
 
     def type(self, node: ast.expr) -> Type:
-        name = ast.unparse(node)
-        if name not in TYPES:
-            advice = {"int": ": write index or i32", "float": ": write f32 or f64"}.get(name) or suggestion(name, TYPES)
-            raise self.source.error(node, f"{name} is not a type{advice}")
-        return TYPES[name]
+        with self.at(node):
+            return type_named(ast.unparse(node), self.source.declared)
 
     def name(self, name: str) -> Operand:
         if name in self.names:
@@ -183,9 +189,16 @@ class ExpressionReader:
                 return convert(name, self.value(operand), self.type(type_))
         if name in TYPES or name == "bitcast":
             raise InputError(f"write {name}({'x, type' if name == 'bitcast' else 'x'})")
-        if name not in FUNCTIONS:
-            raise InputError(f"{name} is not a function of the language{suggestion(name, [*FUNCTIONS, *TYPES])}")
-        return self.operate(name, [self.operand(arg) for arg in args])
+        overloads = self.source.declared.ops.get(name, ())
+        if not overloads and name not in FUNCTIONS:
+            known = [*FUNCTIONS, *TYPES, *self.source.declared.ops]
+            raise InputError(f"{name} is not a function of the language{suggestion(name, known)}")
+        operands = [self.operand(arg) for arg in args]
+        if declared := call_of(overloads, operands):
+            return declared
+        if name not in FUNCTIONS or (overloads and len(operands) != OPS[name].arity):
+            raise mismatch(overloads, operands)
+        return self.operate(name, operands)
 
     def special(self, node: ast.expr) -> Operand:
         """Any other form of expression."""

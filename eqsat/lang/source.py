@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
+from eqsat.ir.declared import NOTHING_DECLARED, Vocabulary
 from eqsat.ir.source import InputError, Place
 from eqsat.lang.long_sums import parse_in_groups
 
@@ -33,6 +34,7 @@ class Source:
     text: str
     file: str = "<input>"
     first_line: int = 1  # where the text starts in the file
+    declared: Vocabulary = NOTHING_DECLARED  # what it may name besides the language's own
 
     @cached_property
     def lines(self) -> list[str]:
