@@ -8,10 +8,11 @@ from typing import Any, Literal, TypedDict, TypeVar, get_args
 
 from eqsat.codegen.costs import COSTS
 from eqsat.ir.cost import CostTable, FunctionCosts, PriceFunction
+from eqsat.ir.freedoms import check_mode
 from eqsat.ir.kernel import Watcher
 from eqsat.ir.machine import Machine, MachineName, machine_named
 from eqsat.ir.source import InputError
-from eqsat.ir.types import FLOAT_MODES, FloatMode
+from eqsat.ir.types import FloatMode
 from eqsat.rules.catalog import ALL, EngineName, Selection, load_rules, select_rules
 from eqsat.saturate.effort import EFFORTS, Effort, EffortName, Extractor, Scheduler
 from eqsat.saturate.export import EGraphs
@@ -96,7 +97,7 @@ class Options:
     def settings(self) -> Settings:
         """Reads and proves the added rules."""
         _check("target", self.target, COSTS)
-        _check("float", self.float, FLOAT_MODES)
+        check_mode(self.float)
         for level in self.levels:
             _check("sequential", level, get_args(Level))
         _check("engine", self.engine, get_args(EngineName))

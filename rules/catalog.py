@@ -10,8 +10,9 @@ from pathlib import Path
 from textwrap import dedent
 from typing import Literal
 
+from eqsat.ir.freedoms import includes
 from eqsat.ir.source import InputError
-from eqsat.ir.types import FLOAT_MODES, TYPES, FloatMode
+from eqsat.ir.types import TYPES, FloatMode
 from eqsat.lang.expression import suggestion
 from eqsat.lang.source import read_text
 from eqsat.rules.syntax import Rule, parse_rules
@@ -43,7 +44,7 @@ class Selection:
         return frozenset(self.rules).difference(built_in_rules())
 
     def allowed_in(self, mode: FloatMode) -> list[Rule]:
-        return [rule for rule in self.rules if FLOAT_MODES.index(rule.mode) <= FLOAT_MODES.index(mode)]
+        return [rule for rule in self.rules if includes(mode, rule.mode)]
 
     def without(self, rule: Rule) -> "Selection":
         return replace(self, rules=tuple(each for each in self.rules if each is not rule))

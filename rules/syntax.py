@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+from eqsat.ir.freedoms import FREEDOMS
 from eqsat.ir.source import InputError, Place
-from eqsat.ir.types import BOOL, FLOAT_MODES, FLOATS, SIGNED, TYPES, UNSIGNED, FloatMode, Type
+from eqsat.ir.types import BOOL, FLOATS, SIGNED, TYPES, UNSIGNED, FloatMode, Type
 from eqsat.ir.values import FALSE, TRUE, Value, all_of, apply, make, postorder, rebuild, var, variables
 from eqsat.lang.expression import ExpressionReader, cast, operate, suggestion
 from eqsat.lang.literals import Operand
@@ -21,7 +22,7 @@ _GROUPS = {name: (type_,) for name, type_ in TYPES.items()} | {
     "int": SIGNED + UNSIGNED,
     "float": FLOATS,
 }
-_TAGS = ("contract", "fast", "late")
+_TAGS = (*FREEDOMS, "fast", "late")
 _RULE = re.compile(r"^\S.*(?:\n(?:[ \t].*)?$)*", re.MULTILINE)
 _HEAD = re.compile(r"([^\W\d]\w*)\s*\[([^\]]*)\]\s*:")
 _CLAUSE = re.compile(r"<?=>|\b(?:when|only|for)\b")
@@ -34,7 +35,7 @@ class Rule:
     name: str
     group: str  # the rule set: its file's stem
     typings: tuple[tuple[Type, Type], ...]  # each choice of T and U
-    mode: FloatMode  # the first float mode that allows it
+    mode: FloatMode  # the least float mode that allows it
     late: bool  # it offers a cheaper spelling, and runs after the others have finished
     source: Source
     span: tuple[int, int]
@@ -186,7 +187,7 @@ def _parse_rule(source: Source, start: int, stop: int, group: str) -> Rule:
     if not firsts:
         raise error("name the types that the rule is for", head.start(2))
     pairs = [(t, u) for t in firsts for u in seconds if t is not u] if seconds else [(t, t) for t in firsts]
-    mode = next((mode for mode in reversed(FLOAT_MODES) if mode in items), FLOAT_MODES[0])
+    mode = "fast" if "fast" in items else ",".join(each for each in FREEDOMS if each in items) or "strict"
     clauses = dict(zip(keywords, zip(starts, stops)))
     typings = tuple(dict.fromkeys(pairs))
     return Rule(head[1], group, typings, mode, "late" in items, source, (start, stop), clauses, both_ways)

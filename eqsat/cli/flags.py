@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from eqsat.ir.freedoms import MODE_FORMS
 from eqsat.ir.machine import MachineName
 from eqsat.ir.source import InputError, Place
 
@@ -69,7 +70,7 @@ Given = Annotated[
 class Tuning:
     """How to optimize. A command that takes one of these takes its fields as options."""
 
-    mode: Annotated[Literal["strict", "contract", "fast"], Option("--float", help="What may change in floats.")] = (
+    mode: Annotated[str, Option("--float", metavar="MODE", help=f"What may change in floats: {MODE_FORMS}.")] = (
         "contract"
     )
     effort: Annotated[Literal["quick", "default", "max"], Option(help="How long to search.")] = "default"

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any, Literal
 
 Kind = Literal["bool", "index", "signed", "unsigned", "float", "opaque"]
-FloatMode = Literal["strict", "contract", "fast"]
-FLOAT_MODES: tuple[FloatMode, ...] = ("strict", "contract", "fast")
+FloatMode = str  # as `eqsat.ir.freedoms` reads it
+FLOAT_MODES: tuple[FloatMode, ...] = ("strict", "contract", "fast")  # the usual ones
 MAX_BITS = 512  # of an integer type that only the prover has
 
 

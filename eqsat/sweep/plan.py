@@ -10,8 +10,8 @@ from typing import Annotated, Any, get_args
 from msgspec import Meta
 
 from eqsat.ir.cost import CostTable, FunctionCosts
+from eqsat.ir.freedoms import MODE_FORMS, MODE_PATTERN
 from eqsat.ir.source import InputError
-from eqsat.ir.types import FloatMode
 from eqsat.lang.costs import costs_of
 from eqsat.lang.expression import suggestion
 from eqsat.lang.toml import Kind, Table, read_table
@@ -36,7 +36,7 @@ _DEFAULT_ENGINES = ("nesting", "candidates", "passes")  # budgets that the plain
 # A variant may give a list for any of these, and then stands for each combination.
 _CHOICES = {
     "target": _one_of(Target),
-    "float": _one_of(FloatMode),
+    "float": Kind(Annotated[str, Meta(pattern=MODE_PATTERN)], f"{MODE_FORMS}, in quotes"),
     "effort": _one_of(EffortName),
     "extractor": _one_of(Extractor),
     "engine": _one_of(EngineName),
