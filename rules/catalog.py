@@ -1,20 +1,17 @@
 """The built-in rules, users' rule files, and the choice among them."""
 
-import re
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib.resources import files
-from os import PathLike
-from pathlib import Path
-from textwrap import dedent
 from typing import Literal
 
+from eqsat.ir.declared import NOTHING_DECLARED, Vocabulary
 from eqsat.ir.freedoms import includes
 from eqsat.ir.source import InputError
-from eqsat.ir.types import TYPES, FloatMode
+from eqsat.ir.types import FloatMode
 from eqsat.lang.expression import suggestion
-from eqsat.lang.source import read_text
+from eqsat.rules.files import Given, load_files
 from eqsat.rules.syntax import Rule, parse_rules
 
 EngineName = Literal["default", "plain"]
@@ -38,6 +35,8 @@ class Selection:
     engine: EngineName = "default"
     constants: bool = True  # whether they are folded
     ranges: bool = True  # whether they are inferred
+    declared: Vocabulary = NOTHING_DECLARED
+    axioms: Mapping[Rule, tuple[Rule, ...]] = field(default_factory=dict, compare=False)  # that each rule rests on
 
     @cached_property
     def added(self) -> frozenset[Rule]:
@@ -60,24 +59,9 @@ def built_in_rules() -> tuple[Rule, ...]:
     return tuple(rule for group, text in texts.items() for rule in parse_rules(text, f"{group}.rules", group))
 
 
-def load_rules(given: str | PathLike[str]) -> tuple[Rule, ...]:
+def load_rules(given: Given) -> tuple[Rule, ...]:
     """From a file, or from a string that holds rules, which are then the set `text`."""
-    if isinstance(given, str) and re.search(r"=>|]\s*:", given):
-        return _checked_rules(dedent(given), "<rules>", "text")
-    path = Path(given)
-    return _checked_rules(read_text(path), str(path), path.stem)
-
-
-@cache
-def _checked_rules(text: str, file: str, group: str) -> tuple[Rule, ...]:
-    rules: dict[str, Rule] = {}
-    for rule in parse_rules(text, file, group):
-        if rules.setdefault(rule.name, rule) is not rule:
-            raise InputError(
-                f"{rule.name} is already the name of the rule on line {rules[rule.name].place.line}", rule.place
-            )
-        rule.instances_within(TYPES.values())
-    return tuple(rules.values())
+    return load_files([given])[0].rules
 
 
 def select_rules(

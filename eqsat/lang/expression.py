@@ -170,7 +170,10 @@ class ExpressionReader:
 
     def type(self, node: ast.expr) -> Type:
         with self.at(node):
-            return type_named(ast.unparse(node), self.source.declared)
+            return self.type_named(ast.unparse(node))
+
+    def type_named(self, name: str) -> Type:
+        return type_named(name, self.source.declared)
 
     def name(self, name: str) -> Operand:
         if name in self.names:

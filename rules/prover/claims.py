@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from eqsat.ir.declared import inlined
 from eqsat.ir.ops import BOUNDS
 from eqsat.ir.values import TRUE, Value, all_of, conjuncts, postorder, rebuild, var
 from eqsat.rules.bounds import promise
@@ -61,12 +62,14 @@ class Claim:
 
 def equality(left: Value, right: Value, given: Value, over_reals: bool = False) -> Claim:
     """That `right` may stand for `left`: it may do away with an error, but not bring one in."""
+    left, right, given = map(inlined, (left, right, given))
     before, after = (defined(side, real_domain if over_reals else exact_domain) for side in (left, right))
     return Claim(left, right, all_of([given, before]), after, over_reals)
 
 
 def rule_claim(instance: Instance) -> Claim:
     """`lo(x)` and its kin become variables of which nothing is known but what they promise of `x`."""
+    instance = instance.as_proved
     bounds: list[Value] = []
 
     def name_bound(value: Value) -> Value:
