@@ -39,20 +39,28 @@ _COMPILER_CALLS = ("memcpy", "memmove", "memset", "sincos", "sincosf")  # which 
 
 
 def render_c(
-    kernel: Kernel, oracle: Oracle, mode: FloatMode, machine: Machine | None, *, is_static: bool = False
+    kernel: Kernel,
+    oracle: Oracle,
+    mode: FloatMode,
+    machine: Machine | None,
+    *,
+    is_static: bool = False,
+    is_portable: bool = True,
 ) -> str:
     """The exported function has the kernel's name and parameters. `oracle` knows nothing yet.
 
     A static one is for a caller in the same file, which has made sure of what the kernel assumes, and of its name.
-    Without a `machine`, it has no vectors.
+    Without a `machine`, it has no vectors. Unless it `is_portable`, it has no plain loops to stand in for them.
     """
-    cpu = _Cpu(kernel, oracle, mode, C)
+    wide = machine and vectorized(kernel, oracle, mode, machine)
+    dialect = replace(C, alignment=f"__attribute__((aligned({machine.vector_bytes}))) ") if machine and wide else C
+    cpu = _Cpu(wide or kernel, oracle, mode, dialect)
     code, support = _function(cpu, is_static)
-    if machine and (wide := vectorized(kernel, oracle, mode, machine)):
-        aligned = replace(C, alignment=f"__attribute__((aligned({machine.vector_bytes}))) ")
-        first, more = _function(_Cpu(wide, oracle, mode, aligned), is_static)
-        code = [f"#if {available(machine.vector_bytes)}", *first, "#else  // the same in plain loops", *code, "#endif"]
-        support = Support.of([*support.macros, *more.macros, *support.names, *more.names], C)
+    if machine and wide and is_portable:
+        cpu = _Cpu(kernel, oracle, mode, C)
+        plain, more = _function(cpu, is_static)
+        code = [f"#if {available(machine.vector_bytes)}", *code, "#else  // the same in plain loops", *plain, "#endif"]
+        support = Support.of([*more.macros, *support.macros, *more.names, *support.names], C)
     support.headers |= {"stdbool.h", "stdint.h"}
     if kernel.name in _COMPILER_CALLS or kernel.name in support.names:
         raise InputError(f"the C code for this kernel may call a function named {kernel.name}: rename the kernel")

@@ -12,15 +12,21 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 
-def cached(kind: str, key: Iterable[str], suffix: str, make: Callable[[Path], object]) -> Path:
-    """The file that `make` writes to the path it is given. `key` must hold all that decides the contents."""
-    folder = _folder(kind)
-    entry = folder / (_digest(repr(list(key)).encode()) + suffix)
-    seal = folder / f"{entry.name}.sha256"  # loading a truncated library would kill the process
+def in_cache(kind: str, key: Iterable[str], suffix: str) -> Path | None:
+    """The file that `cached` would give, if it need not be made."""
+    entry, seal = _paths(kind, key, suffix)
     with suppress(OSError):
         if seal.read_bytes() == _digest(entry.read_bytes()).encode():
             return entry
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    return None
+
+
+def cached(kind: str, key: Iterable[str], suffix: str, make: Callable[[Path], object]) -> Path:
+    """The file that `make` writes to the path it is given. `key` must hold all that decides the contents."""
+    if found := in_cache(kind, key := list(key), suffix):
+        return found
+    entry, seal = _paths(kind, key, suffix)
+    with tempfile.TemporaryDirectory(dir=entry.parent) as scratch:
         new_entry, new_seal = Path(scratch, entry.name), Path(scratch, seal.name)
         make(new_entry)
         new_seal.write_text(_digest(new_entry.read_bytes()))
@@ -37,6 +43,12 @@ def source_digest(packages: tuple[str, ...], libraries: tuple[str, ...]) -> str:
     files = {file for folder in folders for pattern in ("*.py", "*.rules") for file in folder.rglob(pattern)}
     texts = [" ".join(map(version, libraries)), *sorted(file.read_text("utf-8") for file in files)]
     return _digest("".join(texts).encode())[:16]
+
+
+def _paths(kind: str, key: Iterable[str], suffix: str) -> tuple[Path, Path]:
+    """Of an entry, and of its digest: loading a truncated library would kill the process."""
+    entry = _folder(kind) / (_digest(repr(list(key)).encode()) + suffix)
+    return entry, entry.with_name(f"{entry.name}.sha256")
 
 
 def _folder(kind: str) -> Path:

@@ -1,78 +1,95 @@
 """Takes tinygrad's kernels to built libraries, by way of the cache."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from eqsat.ir.machine import features
 from eqsat.ir.source import InputError
 from eqsat.runtime.compiler import built_library
-from eqsat.system.cache import cached, source_digest
+from eqsat.system.cache import cached, in_cache
+from eqsat.system.collector import collector_paused
+from eqsat.tinygrad import internals
 from eqsat.tinygrad.internals import Job
 from eqsat.tinygrad.library import on_threads
 from eqsat.tinygrad.report import Report
 
-_PACKAGES = ("eqsat", "eqsat.codegen", "eqsat.extract", "eqsat.rules")
+_KIND, _SUFFIX = "tinygrad", ".c"
+_FEW = 8  # kernels, which are optimized in about the time that workers take to start
 
 
 @dataclass(frozen=True)
-class _Outcome:
-    source: str | None = None
-    reason: str = ""  # why there is none
-    is_new: bool = False
+class _Refusal:
+    reason: str
 
 
+@dataclass(frozen=True)
 class Backend:
-    def __init__(self, options: dict[str, Any], graphs: Path | None, report: Report) -> None:
-        self.options, self.graphs, self.report = options, graphs, report
-        self.key = [source_digest(_PACKAGES, ("tinygrad",)), repr(sorted(options.items())), *features()]
+    options: Mapping[str, Any]
+    key: Sequence[str]  # all but the kernel that decides its code
+    graphs: Path | None
 
-    def compile_all(self, jobs: list[Job]) -> Iterator[str | None]:
-        for job, outcome in zip(jobs, self._outcomes(jobs)):
-            if outcome.source is None:
-                self.report.refused[outcome.reason] += 1
-            else:
-                self.report.taken += 1
-                self.report.cached += not outcome.is_new
-                if self.graphs:
-                    _write_graph(job, self.graphs)
-            yield outcome.source
+    def compile_all(self, report: Report, jobs: list[Job]) -> list[str | None]:
+        """The C for each kernel that eqsat takes. Its library is then in the cache."""
+        new = [job for job in jobs if not in_cache(_KIND, [*self.key, job.key], _SUFFIX)]
+        outcomes = dict(zip(new, self._compile_new(new)))
+        sources: list[str | None] = []
+        for job in jobs:
+            outcome = outcomes.get(job) or self._compile(job)
+            if isinstance(outcome, _Refusal):
+                report.refused[outcome.reason] += 1
+                sources.append(None)
+                continue
+            report.taken += 1
+            report.cached += job not in outcomes
+            sources.append(outcome)
+            if self.graphs:
+                _write_graph(job, self.graphs)
+        return sources
 
-    def _outcomes(self, jobs: list[Job]) -> list[_Outcome]:
-        if not jobs:
-            return []
-        optimized = partial(_optimized, self.options, self.key)
-        with ThreadPoolExecutor(1) as compiler:  # which runs while the next kernel is optimized
-            return list(compiler.map(_built, map(optimized, jobs)))
+    def _compile_new(self, jobs: list[Job]) -> list[str | _Refusal]:
+        """On no more cores than tinygrad would use: this one, and one for each of its workers."""
+        if len(jobs) < 2 or not internals.workers():
+            return list(map(self._compile, jobs))
+        if len(jobs) > _FEW and internals.workers() > 1:
+            return internals.in_workers(self._compile, jobs)
+        with ThreadPoolExecutor(internals.workers()) as compilers:  # which run while the next kernel is optimized
+            return list(compilers.map(_built, map(self._optimized, jobs)))
+
+    def _compile(self, job: Job) -> str | _Refusal:
+        return _built(self._optimized(job))
+
+    def _optimized(self, job: Job) -> str | _Refusal:
+        def write(path: Path) -> None:
+            path.write_text(_c_for(job, self.options), "utf-8")
+
+        try:
+            return cached(_KIND, [*self.key, job.key], _SUFFIX, write).read_text("utf-8")
+        except InputError as error:
+            return _Refusal(str(error))
+        except Exception as error:  # a fault of eqsat's need not stop a model that tinygrad can run
+            return _Refusal(f"eqsat failed on {job.name} with {error!r}")
 
 
-def _optimized(options: dict[str, Any], key: list[str], job: Job) -> _Outcome:
-    is_new = False
+def _c_for(job: Job, options: Mapping[str, Any]) -> str:
+    from eqsat.codegen.c import render_c  # a run that finds all in the cache starts faster without these
+    from eqsat.pipeline import optimize
+    from eqsat.saturate.analysis.oracle import RangeOracle
 
-    def write(path: Path) -> None:
-        from eqsat.pipeline import optimize  # a run that finds all in the cache starts faster without it
+    result = optimize(job.kernel(), target="c", sequential=() if job.threads > 1 else ("grid",), **options)
+    with collector_paused():
+        source = render_c(result.kernel, RangeOracle(), result.settings.mode, result.context.machine, is_portable=False)
+    return on_threads(source, job.threads)
 
-        nonlocal is_new
-        is_new = True
-        result = optimize(job.kernel(), target="c", sequential=() if job.threads > 1 else ("grid",), **options)
-        path.write_text(on_threads(result.c(), job.threads), "utf-8")
 
+def _built(source: str | _Refusal) -> str | _Refusal:
     try:
-        return _Outcome(cached("tinygrad", [*key, job.key], ".c", write).read_text("utf-8"), is_new=is_new)
+        if isinstance(source, str):
+            built_library(source)
     except InputError as error:
-        return _Outcome(reason=str(error))
-
-
-def _built(outcome: _Outcome) -> _Outcome:
-    try:
-        if outcome.source:
-            built_library(outcome.source)
-    except InputError as error:
-        return replace(outcome, source=None, reason=str(error))
-    return outcome
+        return _Refusal(str(error))
+    return source
 
 
 def _write_graph(job: Job, folder: Path) -> None:

@@ -1,6 +1,6 @@
 """All that depends on tinygrad's internals: reading its kernels, and handing programs back."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -90,10 +90,10 @@ def workers() -> int:
     return int(PARALLEL.value)
 
 
-def in_workers(function: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
+def in_workers(function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
     pool = worker.get_worker_pool()
     try:
-        yield from (pool.imap if pool else map)(function, jobs)
+        return list((pool.imap if pool else map)(function, jobs))
     except KeyboardInterrupt:
         worker.terminate_worker_pool()
         raise
