@@ -6,7 +6,8 @@ from functools import partial
 from math import prod
 from typing import Any, TypeVar
 
-from tinygrad.codegen import pm_cast_float_alu
+from tinygrad.codegen import pm_add_loads, pm_cast_float_alu
+from tinygrad.codegen.decomp.dtype import pm_float_decomp
 from tinygrad.codegen.decomp.op import threefry2x32
 from tinygrad.codegen.gpudims import pm_device_to_var
 from tinygrad.codegen.simplify import pm_flatten_range, pm_load_collapse, pm_reduce_unparented, pm_split_ranges
@@ -32,12 +33,13 @@ from tinygrad.uop.ops import (
     ssimplify,
 )
 from tinygrad.uop.symbolic import sym
+from tinygrad.uop.weak import pm_commit_weak
 
 from eqsat.ir.kernel import Assume, Block, Buffer, Kernel, Load, Store
 from eqsat.ir.prune import prune
 from eqsat.ir.rename import rename_apart
 from eqsat.ir.source import InputError
-from eqsat.ir.types import BOOL, FLOATS, INDEX, SIGNED, UNSIGNED, Type
+from eqsat.ir.types import BOOL, F16, F32, FLOATS, INDEX, SIGNED, UNSIGNED, Type
 from eqsat.ir.values import Value, all_of, apply, const, convert, var
 from eqsat.tinygrad import operations
 from eqsat.tinygrad.library import entry_point
@@ -186,13 +188,21 @@ def _simplified(ast: UOp) -> UOp:
     sink = graph_rewrite(sink, pm_load_collapse)
     sink = graph_rewrite(sink, pm_split_ranges + pm_flatten_range, ctx={})
     sink = graph_rewrite(sink, sym + pm_flatten_range + pm_reduce_unparented)
-    return graph_rewrite(sink, pm_device_to_var + pm_cast_float_alu + _THREEFRY)
+    sink = graph_rewrite(sink, pm_device_to_var + pm_cast_float_alu + _THREEFRY)
+    for dtype in sorted({uop.dtype for uop in sink.toposort()}.intersection(dtypes.fp8s)):  # bytes, computed as f16
+        sink = graph_rewrite(sink, pm_commit_weak + pm_add_loads)
+        sink = graph_rewrite(sink, pm_float_decomp, ctx=(dtype, dtypes.half), bottom_up=True)
+    return sink
 
 
 def _type(dtype: DType) -> Type:
     if (dtype := dtypes.default_float if dtype is dtypes.weakfloat else dtype) not in _TYPES:
         raise InputError(f"it uses {dtype}")
     return _TYPES[dtype]
+
+
+def _stored(dtype: DType) -> Type:
+    return _type(dtypes.uint8 if dtype in dtypes.fp8s else dtype)
 
 
 def _promise(variable: UOp, number: Value) -> Value:
@@ -208,9 +218,10 @@ class _Reader:
         if not all(dtypes.is_int(each.dtype) for each in scalars):
             raise InputError("a variable is not an integer")
         self.buffers = {
-            each.arg.slot: Buffer(f"data{each.arg.slot}", _type(each.dtype), (const(each.max_numel()),))
+            each.arg.slot: Buffer(f"data{each.arg.slot}", _stored(each.dtype), (const(each.max_numel()),))
             for each in buffers
         }
+        self.unrounded: dict[UOp, Value] = {}  # tinygrad's C does a chain of f16 arithmetic in f32
         self.scalars = {each: var(f"var{number}") for number, each in enumerate(scalars)}
         self.values: dict[UOp, Value] = {
             each: convert("cast", n, _type(each.dtype)) for each, n in self.scalars.items()
@@ -278,6 +289,8 @@ class _Reader:
                 start = operations.constant(identity_element(uop.arg[0], uop.dtype), type_)
                 combine = partial(operations.operate, uop.arg[0].name)
                 return self.nest.reduce(Reduction(self.fresh("acc", type_), axes, start, term, combine))
+            case Ops.CAST if uop.src[0] in self.unrounded and type_.is_float:
+                return operations.cast(self.unrounded[uop.src[0]], type_)
             case Ops.CAST:
                 return self.operand(uop.src[0], type_)
             case Ops.BITCAST if uop.dtype.itemsize == uop.src[0].dtype.itemsize:
@@ -285,6 +298,10 @@ class _Reader:
             case Ops.WHERE:
                 arms = [self.operand(arm, type_) for arm in uop.src[1:]]
                 return self.nest.select(self.operand(uop.src[0], BOOL), *arms)
+            case Ops.ADD | Ops.MUL | Ops.RECIPROCAL if type_ is F16:
+                wide = [self.unrounded.get(each) or operations.cast(self.operand(each, F16), F32) for each in uop.src]
+                self.unrounded[uop] = operations.operate(uop.op.name, *wide)
+                return operations.cast(self.unrounded[uop], F16)
             case op if op in GroupOp.ALU:
                 if op in GroupOp.Comparison:
                     type_ = _type(least_upper_dtype(*(each.dtype for each in uop.src)))

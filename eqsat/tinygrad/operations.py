@@ -47,6 +47,8 @@ def constant(number: float, type_: Type) -> Value:
 
 def cast(value: Value, type_: Type) -> Value:
     """A float that a narrow integer cannot hold wraps, as it does in the code of tinygrad's compilers."""
+    if value.op == "const" and value.type.is_float and type_.is_float:
+        return constant(value.data, type_)
     if value.type.is_float and type_.wraps and type_.bits < 64 and type_ is not I32:
         value = convert("cast", value, I32 if type_.bits < 32 else I64)
     return convert("cast", value, type_)
