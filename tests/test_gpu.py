@@ -64,12 +64,16 @@ def shim(tmp_path_factory):
         yield
 
 
+def on_gpu(decorated):
+    return decorated._variants.function("cuda", decorated.kernel)
+
+
 class Runtime:
     """The shim's state in the library of a kernel."""
 
     def __init__(self, function):
         self.call = eqsat.kernel(function)
-        library = self.call._on_gpu._library
+        library = on_gpu(self.call)._library
         self.error, self.device = (ctypes.c_int.in_dll(library, f"shim_{name}") for name in ("error", "device"))
         self.memory = (ctypes.c_long * 3 * 8).in_dll(library, "shim_memory")
         self._log = (ctypes.c_char * 1024).in_dll(library, "shim_log")
@@ -140,7 +144,7 @@ def test_a_launch_is_in_order_with_the_streams_of_its_arrays(first, second, give
 
 def test_a_tensor_is_on_the_current_stream_of_its_device(monkeypatch):
     class Tensor(OnDevice):
-        device = "cuda:1"
+        device, is_cuda = "cuda:1", True
 
     current = {"cuda:1": SimpleNamespace(cuda_stream=104)}
     torch = SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(current_stream=current.__getitem__))
@@ -184,7 +188,7 @@ def test_nvcc_builds_the_library_and_its_errors_have_names(monkeypatch):
     monkeypatch.setenv("NVCC", needs("nvcc"))
     monkeypatch.setattr("eqsat.runtime.gpu._FLAGS", ("-shared", "-Xcompiler", "-fPIC"))  # for one generation
     with pytest.raises(RuntimeError, match="cudaErrorInvalidConfiguration: invalid configuration argument"):
-        eqsat.kernel(axpy)._on_gpu._check(9)
+        on_gpu(eqsat.kernel(axpy))._check(9)
 
 
 @pytest.mark.parametrize(
@@ -192,10 +196,8 @@ def test_nvcc_builds_the_library_and_its_errors_have_names(monkeypatch):
     [
         (ones(dtype=np.float64), ones(), "x must have dtype float32"),
         (ones(), ones(9), "y has shape"),
-        (OnDevice(np.ones(16, np.float32)[::2]), ones(), "C-contiguous"),
         (ones(), OnDevice(np.frombuffer(bytes(32), np.float32)), "read-only"),
-        (*[ones()] * 2, "overlap"),
-        (np.ones(8, np.float32), ones(), "both NumPy and CUDA"),
+        (np.ones(8, np.float32), ones(), "both host and CUDA"),
         (ones(mask=ones()), ones(), "masked"),
         (ones(()), ones(), "on the host"),
     ],

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 
-import eqsat.lang.kernel
+import eqsat.lang.statements
 from eqsat.files import load_kernel
 from eqsat.fuzz.generate_kernels import random_kernel
 from eqsat.fuzz.generate_threads import random_block_kernel
@@ -183,7 +183,7 @@ def test_a_file_that_cannot_be_read_is_named(tmp_path):
 
 
 def test_helpers_that_expand_without_bound_are_refused(monkeypatch):
-    monkeypatch.setattr(eqsat.lang.kernel, "MAX_STATEMENTS", 1000)
+    monkeypatch.setattr(eqsat.lang.statements, "MAX_STATEMENTS", 1000)
     helpers = "".join(f"def f{depth + 1}(a): return f{depth}(f{depth}(a))\n" for depth in range(40))
     with pytest.raises(InputError, match="over 1,000 statements"):
         parse_kernel(f"def f0(a): return a + 1\n{helpers}{HEADER}  out[0] = f40(n)")

@@ -70,12 +70,12 @@ def read_only(array):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"x": [[1.0, 2.0]] * 3}, "x must be a NumPy array, not list"),
+        ({"x": [[1.0, 2.0]] * 3}, "x must be an array, not list"),
         ({"x": np.ones((3, 2))}, "x must have dtype float32, not float64"),
         ({"x": ones(3, 2).astype(">f4")}, "x must have dtype float32"),
         ({"x": ones(6)}, "x must have 2 dimension"),
         ({"x": ones(2, 3).T}, "x must be C-contiguous"),
-        ({"y": ones(14)[::2]}, "y must be C-contiguous .* writes to it.* assign the result back"),
+        ({"y": ones(14)[::2]}, "y must be C-contiguous"),
         ({"y": ones(8)}, r"y has shape \(8,\), but \[2 \* n \+ 1\] is \(7,\)"),
         ({"y": read_only(ones(7))}, "y is read-only"),
         ({"n": 2}, r"x has shape \(3, 2\)"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import count
 
 from eqsat.ir.kernel import (
@@ -23,130 +23,28 @@ from eqsat.ir.kernel import (
     Kernel,
     Load,
     LoopKind,
-    Lowered,
     Store,
     Warp,
     WarpOp,
     While,
-    has_barrier,
     name_of,
     spliced,
     stepped,
-    written,
 )
-from eqsat.ir.lanes import Shape, lanes_of
+from eqsat.ir.lanes import lanes_of
 from eqsat.ir.predicate import with_grids_outermost
 from eqsat.ir.rename import rename_apart
 from eqsat.ir.source import InputError, Place
+from eqsat.ir.types import Type
 from eqsat.ir.values import TRUE, ZERO, Value, all_of, apply, conjuncts, const, negation, var
 from eqsat.ir.warps import result_type
-from eqsat.lang.jumps import Jump, always_jumps, choices, closed, structured
-from eqsat.lang.literals import Literal, Operand, alike, settle
+from eqsat.lang.blocks import Exit, OpenBlock, OpenLoop, OpenRegion, Unset, shape_of_slot
+from eqsat.lang.jumps import Jump, choices, closed, structured
+from eqsat.lang.literals import Operand, alike
 from eqsat.lang.reductions import reduced
 from eqsat.lang.tiles import Tiles, shaped
 
-
-@dataclass(frozen=True)
-class Unset:
-    """A name that was set, but cannot be used here."""
-
-    reason: str
-
-
-Binding = Operand | Buffer | Unset
-
-
-@dataclass(eq=False)
-class OpenBlock:
-    """A block being built. Its tables lie over those of the block around it, so that opening one copies nothing."""
-
-    effects: list[Effect] = field(default_factory=list)
-    names: ChainMap[str, Binding] = field(default_factory=ChainMap)
-    homes: ChainMap[str, Buffer] = field(default_factory=ChainMap)  # where a name lives while control flow changes it
-    versions: ChainMap[Buffer, object] = field(default_factory=ChainMap)  # a new one with each store
-    contents: ChainMap[object, Value] = field(default_factory=ChainMap)  # what memory is known to hold, by `key`
-    stretch: object = None  # a new one wherever memory may have changed with no store in sight
-    has_left: bool = False  # whether every path has jumped, so that whatever is added now never runs
-
-    @property
-    def block(self) -> Block:
-        return tuple(self.effects)
-
-    @property
-    def assigned(self) -> list[str]:
-        """The names set in this block itself."""
-        return list(self.names.maps[0])
-
-    def version(self, buffer: Buffer) -> object:
-        return self.versions.get(buffer, buffer)
-
-    def key(self, buffer: Buffer, subscripts: tuple[Value, ...]) -> object:
-        return self.version(buffer), subscripts
-
-    def add(self, effect: Effect) -> None:
-        self.effects.append(effect)
-        self.has_left |= always_jumps((effect,))
-        for buffer in written((effect,)):
-            self.versions[buffer] = object()
-        if has_barrier((effect,)):
-            self.contents, self.stretch = ChainMap(), object()
-
-    def adopt(self, inner: OpenBlock) -> None:
-        """Go on from the end of a block that was opened here, as if it had not been a block of its own."""
-        self.effects += inner.effects
-        self.names.update(inner.names.maps[0])
-        self.homes.update(inner.homes.maps[0])
-        self.versions.update(inner.versions.maps[0])
-        if inner.stretch is self.stretch:
-            self.contents.update(inner.contents.maps[0])
-        else:
-            self.contents, self.stretch = inner.contents, inner.stretch
-        self.has_left |= inner.has_left
-
-    def put(self, home: Buffer, value: Value) -> None:
-        lanes = lanes_of(_shape(home))
-        if self.contents.get(self.key(home, lanes)) is not value:
-            self.add(Store(home, lanes, value))
-            if not lanes:
-                self.contents[self.key(home, lanes)] = value
-
-
-@dataclass(eq=False)
-class OpenLoop:
-    """A loop being built, to which `break` and `continue` go."""
-
-    body: OpenBlock
-    carried: dict[str, Buffer]
-    variable: Value = ZERO  # of a counted loop
-    head: Block | None = None  # of a `while`, once its condition is known
-    condition: Value = TRUE
-
-
-@dataclass(frozen=True, eq=False)
-class _Exit(Lowered):
-    """Marks where a region is left. The values are stored here, if not all its exits agree on them."""
-
-    names: dict[str, Binding]
-    value: Operand | None
-
-    def __eq__(self, other: object) -> bool:
-        return self is other
-
-    def __hash__(self) -> int:
-        return id(self)
-
-
-@dataclass(eq=False)
-class OpenRegion:
-    """A stretch of code that can be left early, such as the body of a function."""
-
-    keeps_names: bool
-    exits: list[_Exit] = field(default_factory=list)
-    result: Value | None = None  # once it is closed. An exit with no value, beside others with one, gives zero
-
-    @property
-    def may_give_nothing(self) -> bool:
-        return any(each.value is None for each in self.exits)
+__all__ = ["Builder", "OpenBlock"]
 
 
 class Builder:
@@ -164,6 +62,14 @@ class Builder:
             self.tiles.scalar(result)
         kernel = self.tiles.finish(Kernel(name, tuple(params), self.scope.block, self.labels).returning(result))
         return rename_apart(replace(kernel, body=with_grids_outermost(kernel.body))) if self._has_jumps else kernel
+
+    def alike(self, operands: list[Operand]) -> list[Value]:
+        """What the paths of a branch give to one name, with one type if they can have it."""
+        return alike(operands)
+
+    def carried(self, name: str, value: Value, type_: Type) -> Value:
+        """A variable's value at the end of an iteration, as the type that it had at the start."""
+        return value
 
     def unique(self, name: str) -> str:
         return f"{name}.{next(self._numbers)}"
@@ -242,11 +148,11 @@ class Builder:
         return slot
 
     def fetch(self, slot: Buffer) -> Value:
-        return shaped(self.load(slot, lanes_of(_shape(slot))), _shape(slot))
+        return shaped(self.load(slot, lanes_of(shape_of_slot(slot))), shape_of_slot(slot))
 
     def home(self, name: str, *values: Value) -> Buffer:
         home = self.scope.homes.get(name)
-        if home is None or (home.type, _shape(home)) != (values[0].type, self.tiles.shape(*values)):
+        if home is None or (home.type, shape_of_slot(home)) != (values[0].type, self.tiles.shape(*values)):
             home = self.scope.homes[name] = self.slot(name, *values)
         return home
 
@@ -258,7 +164,7 @@ class Builder:
 
     def save(self, homes: dict[str, Buffer]) -> None:
         for name, home in homes.items():
-            value, shape = self._held(name), _shape(home)
+            value, shape = self.carried(name, self._held(name), home.type), shape_of_slot(home)
             if self.tiles.shape(shaped(value, shape), value) != shape:
                 wider = self.tiles.shape(value)
                 raise InputError(f"{name} grows to {wider} in the loop: start it as broadcast(..., {wider})")
@@ -288,9 +194,9 @@ class Builder:
         if isinstance(result, int | float):
             self.add(If(condition, arm.block))
             return result
-        result = settle(result)
+        (result,) = self.alike([result])
         slot = self.slot("result", result)
-        chosen, other = (Store(slot, lanes_of(_shape(slot)), value) for value in (result, const(0, slot.type)))
+        chosen, other = (Store(slot, lanes_of(shape_of_slot(slot)), value) for value in (result, const(0, slot.type)))
         self.add(If(condition, (*arm.effects, chosen), (other,)))
         return self.fetch(slot)
 
@@ -305,7 +211,8 @@ class Builder:
         merged = {}
         for name in sorted({*taken.assigned, *other.assigned}):
             first, second = taken.names.get(name), other.names.get(name)
-            first, second = _beside(first, second), _beside(second, first)
+            if first is not second and isinstance(first, Operand) and isinstance(second, Operand):
+                first, second = self.alike([first, second])
             if first is second and first is not None:
                 self.scope.names[name] = first
             elif not (isinstance(first, Value) and isinstance(second, Value) and first.type is second.type):
@@ -394,7 +301,7 @@ class Builder:
         self.add(Jump(label, place=place))
 
     def _mark_exit(self, region: OpenRegion, value: Operand | None) -> None:
-        region.exits.append(_Exit(dict(self.scope.names) if region.keeps_names else {}, value))
+        region.exits.append(Exit(dict(self.scope.names) if region.keeps_names else {}, value))
         self.add(region.exits[-1])
 
     @contextmanager
@@ -421,8 +328,8 @@ class Builder:
         """What each exit has for the result, and for each name that the region changes."""
         columns = {}
         if given := [each.value for each in region.exits if each.value is not None]:
-            zero = const(0, alike(given)[0].type)
-            columns[RESULT] = alike([zero if each.value is None else each.value for each in region.exits])
+            zero = const(0, self.alike(given)[0].type)
+            columns[RESULT] = self.alike([zero if each.value is None else each.value for each in region.exits])
             if others := {value.type for value in columns[RESULT]} - {zero.type}:
                 raise InputError(f"one path returns {zero.type} and another {others.pop()}: write a cast")
         for name in dict.fromkeys(name for each in region.exits for name in each.names):
@@ -453,20 +360,13 @@ class Builder:
         slots = {name: self.slot("result" if name == RESULT else name, *values) for name, values in columns.items()}
 
         def stores(effect: Effect) -> Block | None:
-            if not (isinstance(effect, _Exit) and effect in region.exits):
+            if not (isinstance(effect, Exit) and effect in region.exits):
                 return None
             number = region.exits.index(effect)
-            return tuple(Store(slot, lanes_of(_shape(slot)), columns[name][number]) for name, slot in slots.items())
+            return tuple(
+                Store(slot, lanes_of(shape_of_slot(slot)), columns[name][number]) for name, slot in slots.items()
+            )
 
         for effect in structured(spliced(block, stores), region, self.unique):
             self.add(effect)
         return {name: self.fetch(slot) for name, slot in slots.items()}
-
-
-def _shape(slot: Buffer) -> Shape:
-    return tuple(extent.data for extent in slot.shape)
-
-
-def _beside(binding: Binding | None, other: Binding | None) -> Binding | None:
-    """A helper's literal argument takes the type that the other arm of an `if` gave to its name."""
-    return settle(binding, other.type) if isinstance(binding, Literal) and isinstance(other, Value) else binding

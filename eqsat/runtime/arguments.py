@@ -1,15 +1,15 @@
 """Checks a kernel's arguments, and infers the sizes that were left out."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from eqsat.ir.evaluate import dtype, evaluate
-from eqsat.ir.kernel import MAX_ELEMENTS, Buffer, Kernel, written
+from eqsat.ir.kernel import MAX_ELEMENTS, Buffer, Kernel
 from eqsat.ir.source import InputError
-from eqsat.ir.types import INDEX
+from eqsat.ir.types import INDEX, TYPES, Type
 from eqsat.ir.values import Value, variables
 from eqsat.lang.scalars import Number, number
 
@@ -32,34 +32,45 @@ def check_assumptions(kernel: Kernel, scalars: Mapping[str, Number]) -> None:
             raise InputError(f"the assumption {assumption.condition} does not hold for {values}", assumption.place)
 
 
-def check_arguments(kernel: Kernel, args: Mapping[str, Any]) -> dict[str, Number]:
-    """Checks all but overlap, given an argument for every parameter that is not a size. Returns all the scalars."""
-    outputs = written(kernel.body)
+def checked_scalars(kernel: Kernel) -> set[str]:
+    """Those in extents and assumptions. No other's value can make a call wrong."""
+    extents = (extent for buffer in kernel.buffers for extent in buffer.shape)
+    return {scalar.data for scalar in variables(*extents, *(each.condition for each in kernel.requirements))}
+
+
+def check_writable(outputs: Iterable[str], args: Mapping[str, Any]) -> None:
+    for name in sorted(outputs):
+        if not args[name].flags.writeable:
+            raise InputError(f"{name} is read-only or needs gradients, but the kernel writes to it")
+
+
+def type_of(numpy_type: np.dtype[Any]) -> Type | None:
+    return next((each for each in TYPES.values() if each is not INDEX and dtype(each) == numpy_type), None)
+
+
+def infer_scalars(kernel: Kernel, args: Mapping[str, Any]) -> dict[str, Number]:
+    """All the scalars, given an argument for every parameter that is not a size. Checks types and shapes."""
     for buffer in kernel.buffers:
-        _check_array(buffer, args[buffer.name], buffer in outputs)
+        _check_array(buffer, args[buffer.name])
     scalars = {scalar.data: number(scalar, args[scalar.data]) for scalar in kernel.scalars if scalar.data in args}
     _infer(kernel, args, scalars)
     for buffer in kernel.buffers:
         if (wanted := shape(buffer, scalars)) != args[buffer.name].shape:
             declared = ", ".join(map(repr, buffer.shape))
             raise InputError(f"{buffer.name} has shape {args[buffer.name].shape}, but [{declared}] is {wanted}")
-    check_assumptions(kernel, scalars)
     return scalars
 
 
-def _check_array(buffer: Buffer, array: Any, is_output: bool) -> None:
+def _check_array(buffer: Buffer, array: Any) -> None:
     name = buffer.name
     if not isinstance(array, np.ndarray):
-        raise InputError(f"{name} must be a NumPy array, not {type(array).__name__}")
+        raise InputError(f"{name} must be an array, not {type(array).__name__}")
     if array.dtype != dtype(buffer.type):
         raise InputError(f"{name} must have dtype {dtype(buffer.type)}, not {array.dtype}")
     if array.ndim != len(buffer.shape):
         raise InputError(f"{name} must have {len(buffer.shape)} dimension(s), not {array.ndim}")
-    if not (array.flags.c_contiguous and array.flags.aligned):
-        advice = "the kernel writes to it, so pass one that is, and afterwards assign the result back"
-        raise InputError(f"{name} must be C-contiguous and aligned: {advice if is_output else 'pass a copy that is'}")
-    if is_output and not array.flags.writeable:
-        raise InputError(f"{name} is read-only, but the kernel writes to it")
+    if not array.flags.aligned:
+        raise InputError(f"{name} must be aligned to the size of its elements: pass a copy")
 
 
 def _infer(kernel: Kernel, args: Mapping[str, Any], scalars: dict[str, Number]) -> None:

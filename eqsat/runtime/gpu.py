@@ -9,17 +9,17 @@ from contextlib import contextmanager
 from functools import partial
 from numbers import Integral
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from eqsat.ir.evaluate import Array, dtype
-from eqsat.ir.kernel import Buffer, Kernel, has_output, name_of
+from eqsat.ir.kernel import Buffer, Kernel, has_output
 from eqsat.ir.source import InputError
-from eqsat.ir.types import BF16
+from eqsat.runtime.arrays import NOWHERE, as_array, at_address
 from eqsat.runtime.compiler import command_in
-from eqsat.runtime.native import Signature, flushing
+from eqsat.runtime.dispatch import Dispatcher, Parameters
+from eqsat.runtime.native import c_types, flushing
 from eqsat.system.cache import cached
 
 # Code for every generation, so that a cached library is right for whichever GPU loads it.
@@ -61,39 +61,26 @@ cudaError_t eqsat_order(cudaStream_t first, cudaStream_t second) {
 
 
 class GpuKernel:
-    """Takes arguments as a `Signature` does, and a `stream`. A call waits only if it prints or returns a value.
+    """Takes an address or a number for each parameter, and then streams. It waits only if it prints or returns a value.
 
-    The kernel runs after the work that is queued on the arrays' streams, and before whatever is queued there later.
+    The kernel runs after the work that is queued on the streams, and before whatever is queued there later.
     """
 
     def __init__(self, kernel: Kernel, cuda_source: str) -> None:
-        self.kernel, self._signature = kernel, Signature(kernel)
+        self.kernel = kernel
         self._library = _load_library(cuda_source + _RUNTIME)
         self._library.eqsat_error_name.restype = self._library.eqsat_error_text.restype = ctypes.c_char_p
         self._launcher = self._library[f"{kernel.name}_launch"]
-        self._launcher.argtypes = [*self._signature.types, ctypes.c_void_p]
+        self._launcher.argtypes = [*c_types(kernel), ctypes.c_void_p]
         if kernel.result:
             self._launcher.argtypes += [ctypes.c_void_p]
         self._prints = has_output(kernel.body)
         self._run = flushing(self._launch) if self._prints else self._launch
 
-    def __call__(self, /, *args: Any, **named: Any) -> Any:
-        chosen = take_stream(self.kernel, named)
-        streams = [] if chosen is None else [_handle(chosen)]
-
-        def view(given: Any) -> Any:
-            if isinstance(given, np.ndarray) and given.ndim:
-                raise InputError(f"{self.kernel.name} was given both NumPy and CUDA arrays: move them to one device")
-            if (interface := getattr(given, "__cuda_array_interface__", None)) is None:
-                return given
-            if (stream := _stream_of(given, interface)) is not None:
-                streams.append(stream)
-            return _outline(interface)
-
-        positional, views = list(map(view, args)), {name: view(given) for name, given in named.items()}
-        values = self._signature.values(positional, views)
+    def call(self, *given: Any) -> Any:
+        *values, streams = given
         pairs = zip(self.kernel.signature, values)
-        addresses = {each.name: value for each, value in pairs if isinstance(each, Buffer) and views[each.name].size}
+        addresses = {each.name: value for each, value in pairs if isinstance(each, Buffer) and value != NOWHERE}
         stream, *others = dict.fromkeys(each or _LEGACY_STREAM for each in streams) or [None]
         with self._current(self._device(addresses)):
             handles = ctypes.c_void_p(stream), list(map(ctypes.c_void_p, others))
@@ -154,9 +141,24 @@ class GpuKernel:
             raise RuntimeError(f"{self.kernel.name} failed with CUDA error {status}, {name.decode()}: {text.decode()}")
 
 
-def take_stream(kernel: Kernel, named: dict[str, Any]) -> Any:
-    """Remove the argument `stream` and give it, unless the kernel has a parameter of that name."""
-    return None if "stream" in map(name_of, kernel.params) else named.pop("stream", None)
+def call_on_gpu(dispatcher: Dispatcher, parameters: Parameters, args: Sequence[Any], named: dict[str, Any]) -> Any:
+    """The argument `stream` is the launch's, unless the kernel has a parameter of that name."""
+    chosen = None if "stream" in parameters.names else named.pop("stream", None)
+    streams = [] if chosen is None else [_handle(chosen)]
+
+    def view(given: Any) -> Any:
+        if (interface := getattr(given, "__cuda_array_interface__", None)) is not None:
+            if (stream := _stream_of(given, interface)) is not None:
+                streams.append(stream)
+            return _outline(interface)
+        if getattr(as_array(given, "an argument"), "ndim", 0):
+            raise InputError(f"{parameters.function} was given both host and CUDA arrays: move them to one device")
+        return given
+
+    positional, views = tuple(map(view, args)), {name: view(given) for name, given in named.items()}
+    if any(np.ndim(default) for name, default in parameters.defaults.items() if name not in named):
+        raise InputError(f"on CUDA arrays, {parameters.function} must be given by name each array that has a default")
+    return dispatcher.call(positional, views, (streams,))
 
 
 def _handle(stream: Any) -> int:
@@ -184,11 +186,7 @@ def _outline(interface: Mapping[str, Any]) -> Array:
         raise InputError("a CUDA array must not be masked")
     if not interface["shape"]:
         raise InputError("a scalar must be on the host, not in a CUDA array: pass its .item()")
-    layout = {key: interface.get(key) for key in ("shape", "typestr", "data", "strides", "version")}
-    if 0 in interface["shape"]:  # its address is null, which NumPy takes for no array at all
-        layout["data"] = np.empty(1).ctypes.data, interface["data"][1]
-    array = np.asarray(SimpleNamespace(__array_interface__=layout))
-    return array.view(dtype(BF16)) if interface["typestr"].endswith("V2") else array  # which has no code of its own
+    return at_address({key: interface.get(key) for key in ("shape", "typestr", "data", "strides")})
 
 
 def _load_library(source: str) -> ctypes.CDLL:
