@@ -3,6 +3,7 @@
 import ast
 from dataclasses import replace
 
+from eqsat.ir.declared import NOTHING_DECLARED, Vocabulary
 from eqsat.ir.kernel import Kernel
 from eqsat.ir.source import InputError, Place
 from eqsat.ir.types import TYPES
@@ -18,9 +19,11 @@ from eqsat.lang.source import Source
 from eqsat.lang.validate import validate
 
 
-def parse_kernel(text: str, file: str = "<kernel>", name: str | None = None) -> Kernel:
+def parse_kernel(
+    text: str, file: str = "<kernel>", name: str | None = None, declared: Vocabulary = NOTHING_DECLARED
+) -> Kernel:
     """The kernel in a module's text. `name` picks one, where there are several."""
-    module = _read_module(Source(text, file))
+    module = _read_module(Source(text, file, declared=declared))
     if name is not None and name not in module.functions:
         raise InputError(f"there is no function {name}{suggestion(name, module.functions)}", Place(file))
     name = name or _only_kernel(module, file)

@@ -52,8 +52,9 @@ def only_chooses(definition: ast.FunctionDef) -> bool:
     return bool(returns) and all(node.value for node in returns) and not any(map(returns_a_value, loops))
 
 
-def type_in(annotation: ast.expr | None) -> Type | None:
-    return TYPES.get(ast.unparse(annotation).strip("'")) if annotation else None
+def type_in(annotation: ast.expr | None, source: Source) -> Type | None:
+    name = ast.unparse(annotation).strip("'") if annotation else ""
+    return TYPES.get(name) or source.declared.types.get(name)
 
 
 def parameters(definition: ast.FunctionDef) -> list[ast.arg]:

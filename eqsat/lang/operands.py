@@ -193,6 +193,8 @@ class OperandReader(TileReader):
     # Calls
 
     def call(self, name: str, args: list[ast.expr]) -> Operand:
+        if name in self.source.declared.ops:
+            return super().call(name, args)
         if name in _STATEMENTS:
             raise InputError(f"{name} makes a statement of its own: write {_STATEMENTS[name]}")
         if name in _REDUCTIONS:

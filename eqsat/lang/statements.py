@@ -33,7 +33,7 @@ class StatementReader(OperandReader):
         self.function = OpenRegion(keeps_names=False)
 
     def kernel(self, interface: Interface) -> Kernel:
-        definition, wanted = self.definition, type_in(self.definition.returns)
+        definition, wanted = self.definition, type_in(self.definition.returns, self.source)
         self.bindings.update(interface.names)
         with self.at(definition):
             result = self.run()
@@ -53,7 +53,7 @@ class StatementReader(OperandReader):
         return function.result
 
     def returned(self, node: ast.expr) -> Operand:
-        operand, type_ = self.outermost(node), type_in(self.definition.returns)
+        operand, type_ = self.outermost(node), type_in(self.definition.returns, self.source)
         return self.settle(operand, type_) if type_ else operand
 
     # Helpers
@@ -75,7 +75,7 @@ class StatementReader(OperandReader):
         definition, source = self.functions[name]
         if any(name == caller for caller, _ in self.inlining):
             raise InputError(f"{name} calls itself, but helpers are inlined")
-        types = {arg.arg: type_in(arg.annotation) for arg in parameters(definition)}
+        types = {arg.arg: type_in(arg.annotation, source) for arg in parameters(definition)}
         passed = self.passed(name, args, keywords)
         given = {param: self.argument(node, types[param]) for param, node in passed.items()}
         scope = self.builder.scope
@@ -87,7 +87,7 @@ class StatementReader(OperandReader):
         result = self.result(definition.body) if only_chooses(definition) else self.run() or ZERO
         self.inlining.pop()
         scope.names, scope.homes, self.definition, self.source = saved
-        return self.settle(result, type_in(definition.returns)) if definition.returns else result
+        return self.settle(result, type_in(definition.returns, source)) if definition.returns else result
 
     def passed(self, name: str, args: list[ast.expr], keywords: list[ast.keyword]) -> dict[str, ast.expr]:
         """The parameter for which each argument of a helper stands."""
