@@ -5,6 +5,7 @@ from functools import cached_property
 from math import inf, isnan, nextafter
 from typing import NamedTuple
 
+from eqsat.ir.freedoms import allows
 from eqsat.ir.ops import COMPARISONS
 from eqsat.ir.types import FloatMode
 from eqsat.saturate.terms.ring import Term, below
@@ -49,16 +50,16 @@ def _orders(condition: Term, truth: bool = True) -> Iterator[Order]:
 
 
 class Intervals:
-    """Only `fast` takes what a condition compares to be no NaN."""
+    """Only a mode with `finite` takes what a condition compares to be no NaN."""
 
     def __init__(self, conditions: Iterable[Term], mode: FloatMode) -> None:
-        self._conditions, self._is_fast = conditions, mode == "fast"
+        self._conditions, self._is_finite = conditions, allows(mode, "finite")
         self._found: dict[Term, Interval] = {}
 
     @cached_property
     def _known(self) -> list[Order]:
         orders = (order for condition in self._conditions for order in _orders(condition))
-        return [order._replace(nan=False) if self._is_fast else order for order in orders]
+        return [order._replace(nan=False) if self._is_finite else order for order in orders]
 
     def hold(self, test: Term, otherwise: Callable[[Term], bool]) -> bool:
         """`otherwise` is asked about the parts that compare no floats."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from eqsat.ir.freedoms import allows
 from eqsat.ir.types import FloatMode
 from eqsat.ir.values import Value, apply, const, make, substitute, var
 from eqsat.rules.domains import Signs
@@ -9,12 +10,12 @@ from eqsat.saturate.terms.ring import Term
 
 
 class Reals:
-    """Only `fast` takes inputs as finite. It does not take a piece so, which may be an arm that is not chosen."""
+    """Only `finite` takes inputs as finite. It does not take a piece so, which may be an arm that is not chosen."""
 
     def __init__(self, conditions: Iterable[Term], mode: FloatMode) -> None:
         self._values: dict[Term, Value] = {}
         on_floats = [self._value(each) for each in conditions if each.args and each.args[0].type.is_float]
-        self._signs = Signs(on_floats, lambda name: mode == "fast" and not name.data.startswith("piece."))
+        self._signs = Signs(on_floats, lambda name: allows(mode, "finite") and not name.data.startswith("piece."))
 
     def hold(self, test: Value, bound: Mapping[Value, Term]) -> bool:
         names = {name: self._value(term) for name, term in bound.items() if name.op == "var"}
