@@ -101,6 +101,8 @@ class Facts:
 
     def _of_atom(self, term: Term) -> Range:
         op, type_, args = term.op, term.type, term.args
+        if type_.is_float:  # an operand of a declared operation
+            return whole(type_)
         if op == "const":
             return point(term.data)
         if op == "ge0":

@@ -5,9 +5,11 @@ from functools import reduce
 
 from eqsat.ir import bits, ranges
 from eqsat.ir.bits import Bits
-from eqsat.ir.ops import OPS
+from eqsat.ir.declared import Declared
+from eqsat.ir.ops import DECLARED, OPS
 from eqsat.ir.ranges import Range, point, whole
 from eqsat.ir.types import BOOL, Type
+from eqsat.ir.values import Value, postorder
 
 # An `index` beyond 64 bits is the kernel's error, so cutting bounds off far past that loses nothing.
 UNBOUNDED = Range(-(1 << 512), 1 << 512)
@@ -17,6 +19,8 @@ def transfer(op: str, type_: Type, operand_type: Type, operands: Sequence[Range]
     """For an integer, or a bool as 0 or 1. `operand_type` is that of the last operand."""
     if op == "select":
         return ranges.join(*operands[-2:])
+    if op in DECLARED:
+        return _through_body(DECLARED[op], operands)
     if operand_type.is_float:
         return whole(type_)
     if op in ("cast", "bitcast"):
@@ -33,6 +37,21 @@ def transfer(op: str, type_: Type, operand_type: Type, operands: Sequence[Range]
     if type_.wraps:
         return ranges.wrapped(result, type_)
     return result if result.lo >= UNBOUNDED.lo and result.hi <= UNBOUNDED.hi else UNBOUNDED
+
+
+def _through_body(declared: Declared, operands: Sequence[Range]) -> Range:
+    """What stands for a float among the operands is not looked at."""
+    if declared.body is None or declared.result.is_float:
+        return whole(declared.result)
+    known: dict[Value, Range] = declared.bound(operands)
+    for value in postorder([declared.body], known):
+        if value.type.is_float:
+            known[value] = whole(value.type)
+        elif value.op == "const":
+            known[value] = point(value.data)
+        else:
+            known[value] = transfer(value.op, value.type, value.args[-1].type, [known[arg] for arg in value.args])
+    return known[declared.body]
 
 
 def transfer_bits(op: str, type_: Type, operands: Sequence[Bits]) -> Bits:

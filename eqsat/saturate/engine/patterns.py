@@ -17,7 +17,7 @@ from itertools import count, filterfalse
 from typing import Any, NamedTuple
 
 from eqsat.ir.exact import operate
-from eqsat.ir.ops import OPS, commutes
+from eqsat.ir.ops import DECLARED, OPS, commutes
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import Value, variables
 from eqsat.rules.syntax import matches_constants
@@ -43,7 +43,7 @@ class Goal(NamedTuple):
 
 def is_number(value: Value) -> bool:
     """Whether a match can work the value out from constants and bounds alone."""
-    if value.type.is_float:
+    if value.type.is_float or value.op in DECLARED:
         return False
     if value.op == "var":
         return matches_constants(value)

@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import gcd
 from typing import Any
 
+from eqsat.ir.declared import inlined
 from eqsat.ir.exact import operate
-from eqsat.ir.ops import COMPARISONS, DIVISIONS, LIBRARY, commutes
+from eqsat.ir.ops import COMPARISONS, DECLARED, DIVISIONS, LIBRARY, commutes
 from eqsat.ir.types import BOOL, INDEX, Type
-from eqsat.ir.values import Value, postorder
+from eqsat.ir.values import Value, const, postorder
 from eqsat.ir.work import Work
 
 # A value past these is an opaque leaf of the terms that use it. That bounds recursion, and keeps reading linear.
@@ -347,6 +348,9 @@ class Terms:
     def _fold(self, op: str, type_: Type, args: Sequence[Term]) -> Term | None:
         if op == "fused" or op in LIBRARY:
             return None
+        if op in DECLARED:
+            opened = inlined(DECLARED[op](*[const(arg.data, arg.type) for arg in args]))
+            return term if opened.op != op and (term := self.read(opened)).op == "const" else None
         if not type_.is_float and not args[0].type.is_float:
             return self.const(int(operate(op, type_, [arg.data for arg in args])), type_)
         if args[0].type is INDEX and not all(INDEX.min <= arg.data <= INDEX.max for arg in args):
