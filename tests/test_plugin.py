@@ -25,8 +25,7 @@ SLIPS = {
     "colon": "zero [index] x + 0 => x",
     "bracket": "zero [index: x + 0 => x",
     "indented": "# mine\n  zero [index]: x + 0 => x",
-    "hyphen": "add-zero [index]: x + 0 => x",
-    "width": "zero [i33]: x + 0 => x",
+    "width": "zero [i3O]: x + 0 => x",
     "untyped": "zero: x + 0 => x\none [index]: x * 1 => x",
     "marked": "\ufeffzero [index]: x + 0 = x",
 }

@@ -29,7 +29,7 @@ def sample(claim: Claim, count: int, seed: int = 0) -> Sample:
     failing = np.flatnonzero(np.broadcast_to(_fails(claim, known), count))
     met = int(np.broadcast_to(known[claim.given], count).sum())
     for position in failing[:: max(1, len(failing) // _CANDIDATES)]:
-        if found := confirm(claim, {each: known[each][position].item() for each in claim.variables}):
+        if found := confirm(claim, {each: known[each].item(position) for each in claim.variables}):
             return Sample(met, found)
     return Sample(met, None)
 

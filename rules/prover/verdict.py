@@ -31,6 +31,7 @@ class Verdict:
     over_reals: bool = False  # proved of real numbers, and not bit for bit
     counterexample: Counterexample | None = None
     effort: int = 0  # in the solver's own steps, which do not depend on the machine's load
+    axioms: tuple[str, ...] = ()  # that it rests on. An axiom rests on itself
 
     @property
     def label(self) -> str:
@@ -39,6 +40,10 @@ class Verdict:
     @property
     def finding(self) -> str:
         match self.status:
+            case "proved" if self.axioms == (self.name,):
+                return "taken on trust, as an axiom"
+            case "proved" if self.axioms:
+                return f"proved from axioms: {', '.join(self.axioms)}"
             case "proved":
                 return "proved over the reals" if self.over_reals else "proved"
             case "refuted":
