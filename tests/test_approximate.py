@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from emitted import compile_text, needs
 
-from eqsat import Options, optimize, parse_kernel
+from eqsat import InputError, Options, optimize, parse_kernel
 from eqsat.approximate.transcendentals import EXPANSIONS
 from eqsat.ir.evaluate import evaluate
+from eqsat.ir.freedoms import FREEDOMS
 from eqsat.ir.kernel import Store, all_operands, walk
 from eqsat.ir.text import show
 from eqsat.ir.types import F32
@@ -195,3 +196,49 @@ def test_the_reciprocal_of_a_load_that_a_loop_does_not_change_is_priced_once():
     result = optimize(parse_kernel(text), float="fast")
     assert "1.0 /" in result.text()
     assert cost(result.kernel, result.settings) < cost(result.original, result.settings)
+
+
+NEEDS = {
+    "a * b + c": "contract",
+    "a + 1.0 + 2.0": "reassociate",
+    "a / 3.0": "reciprocal",
+    "exp2(a)": "functions",
+    "a - a": "finite",
+    "a + 0.0": "zeros",
+    "a * 0.0": "finite,zeros",
+    "a + b - b": "reassociate,finite",
+}
+
+
+@pytest.mark.parametrize("expression", NEEDS)
+def test_a_change_is_made_with_the_freedoms_that_it_needs_and_not_without_any(expression):
+    kernel, needed = kernel_of(f"s[0] = {expression}"), NEEDS[expression]
+
+    def is_changed(mode):
+        return stored(optimize(kernel, target="c", float=mode).kernel) != stored(kernel)
+
+    assert is_changed(needed)
+    for missing in needed.split(","):
+        assert not is_changed(",".join(each for each in FREEDOMS if each != missing))
+
+
+@pytest.mark.parametrize("mode", [*FREEDOMS, "contract,reassociate,functions,zeros"])
+def test_each_freedom_verifies_alone(mode):
+    body = "t = 0.0\nfor i in range(64):\n    t += exp(x[0, i]) / a + x[1, i] * b + 0.0 + (c - c)\ns[0] = t"
+    report = verify(kernel := kernel_of(body), optimize(kernel, target="c", float=mode).c(), mode, trials=4)
+    assert report.ok, report
+
+
+@pytest.mark.parametrize(
+    ("step", "wanted"), [("v if t < v else t", 62), ("t if t > v else v", 1), ("max(t, v)", np.nan)]
+)
+def test_a_reassociated_maximum_treats_a_nan_as_written(step, wanted):
+    kernel = parse_kernel(f"def k(x: f32[66]):\n t = x[0]\n for i in range(66):\n  v = x[i]\n  t = {step}\n return t")
+    run = CompiledKernel(kernel, optimize(kernel, target="c", float="reassociate").c())
+    np.testing.assert_equal(run(np.array([*range(63), np.nan, 0, 1], np.float32)), wanted)
+
+
+@pytest.mark.parametrize("mode", ["", "quick", "fast,finite", "contract,", "zeros\n", ["zeros"]])
+def test_a_bad_mode_is_refused_with_the_choices(mode):
+    with pytest.raises(InputError, match="some of contract,reassociate"):
+        optimize(kernel_of("s[0] = a"), float=mode)
