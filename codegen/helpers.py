@@ -241,7 +241,7 @@ _INSTRUCTIONS = {
 def spelled(op: str, type_: Type, args: list[Value], dialect: Dialect) -> Value:
     """A call of what the operation table names, on operands of a machine type."""
     function = OPS[op].spellings[dialect.name].function
-    return call(Template(function).substitute(_words(type_)), type_, *args) if function else helper(op, type_, *args)
+    return call(Template(function).substitute(words_for(type_)), type_, *args) if function else helper(op, type_, *args)
 
 
 def is_helper(name: str) -> bool:
@@ -269,10 +269,10 @@ def definition(name: str, dialect: Dialect) -> tuple[str, str]:
         body = f"#if __CUDA_ARCH__ >= {first}\n{instruction}\n#else\n{dedent(body).strip()}\n#endif"
     body = indent(dedent(body).strip(), "    ", lambda line: line[0] != "#")
     text = Template(f"{dialect.inline} {signature.replace('@', name)} {{\n{body}\n}}")
-    return text.substitute(_words(held(TYPES[type_names[0]]), held(TYPES[type_names[-1]]))), header
+    return text.substitute(words_for(held(TYPES[type_names[0]]), held(TYPES[type_names[-1]]))), header
 
 
-def _words(type_: Type, source: Type | None = None) -> dict[str, str]:
+def words_for(type_: Type, source: Type | None = None) -> dict[str, str]:
     suffix = "f" if (source or type_) is F32 else ""
     words = {"T": c_type(type_), "S": c_type(source or type_), "NAME": type_.name, "BITS": str(type_.bits), "F": suffix}
     if type_.is_integer:

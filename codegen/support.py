@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from eqsat.codegen import natives
 from eqsat.codegen.dialect import Dialect
 from eqsat.codegen.helpers import definition, is_helper
 from eqsat.codegen.macros import MACROS
@@ -37,6 +38,10 @@ class Support:
             text, header = definition(name, dialect)
             self.headers.update(filter(None, [header]))
             self._define(name, text, re.findall(r"(\w+)\(", text), dialect)
+        elif declared := natives.declared_as(name):
+            text, header = natives.definition(declared, dialect)
+            self.headers.update(filter(None, [header]))
+            self._define(name, text, [each for each in re.findall(r"\w+", text) if each in HEADERS], dialect)
         elif vectors.is_for_vectors(name):
             text = vectors.definition(name)
             self._define(name, text, vectors.needed_by(text), dialect)

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from eqsat.expressions import simplify
-    from eqsat.files import load_kernel
+    from eqsat.files import load_kernel, parse_kernel
     from eqsat.ir.kernel import Kernel
     from eqsat.ir.source import InputError
     from eqsat.lang.graph import parse_graph
-    from eqsat.lang.kernel import parse_kernel
     from eqsat.lang.specialize import specialize
     from eqsat.options import Options
     from eqsat.pipeline import Optimized, optimize
@@ -42,7 +41,7 @@ _HOMES = {
     "load_kernel": "files",
     "optimize": "pipeline",
     "parse_graph": "lang.graph",
-    "parse_kernel": "lang.kernel",
+    "parse_kernel": "files",
     "simplify": "expressions",
     "specialize": "lang.specialize",
 }

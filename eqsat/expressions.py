@@ -14,6 +14,12 @@ from eqsat.saturate.settings import Settings
 from eqsat.system.collector import collector_paused
 
 
+class Simplified(str):
+    """The text of a result."""
+
+    axioms: tuple[str, ...] = ()  # those that it rests on
+
+
 @collector_paused()
 def solve(problem: Problem, settings: Settings) -> Value:
     """The cheapest value found that equals the problem's wherever its facts hold."""
@@ -54,11 +60,14 @@ def simplify(
     assume: str | None = None,
     options: Options | None = None,
     **more: Declaration,
-) -> str:
+) -> Simplified:
     """Simplify an expression.
 
     Declare each variable by keyword or in a mapping, with inclusive bounds or a type's name:
     `simplify("i * 4 + j < 64", i=(0, 15), j=(0, 3))`. One that is not declared is an `index` without bounds.
     """
-    problem = parse_problem(expr, {**(variables or {}), **more}, assume)
-    return problem.show(solve(problem, (options or Options()).settings()))
+    settings = (options or Options()).settings()
+    problem = parse_problem(expr, {**(variables or {}), **more}, assume, declared=settings.rules.declared)
+    text = Simplified(problem.show(solve(problem, settings)))
+    text.axioms = tuple(settings.axioms)
+    return text

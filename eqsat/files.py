@@ -1,12 +1,14 @@
 """Kernels from files, in any format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
+from eqsat.ir.calls import adopted
 from eqsat.ir.kernel import Kernel
 from eqsat.ir.source import InputError, Place
-from eqsat.lang import files
+from eqsat.lang import files, kernel
+from eqsat.rules.files import Given, vocabulary
 
 
 def is_c(path: str | Path) -> bool:
@@ -23,10 +25,12 @@ def load_kernel(
     *,
     includes: Sequence[str | PathLike[str]] = (),
     defines: Sequence[str] = (),
+    rules: Given | Iterable[Given] = (),
 ) -> Kernel:
     """The kernel in a `.py` file, a `.json` graph or a C or CUDA file, or on standard input for `-`.
 
     `name` picks one of several. `includes` and `defines` are what a C compiler's `-I` and `-D` would be given.
+    The kernel may use what the files of `rules` declare.
     """
     if is_c(path):
         from eqsat.c.choice import one_kernel
@@ -40,4 +44,12 @@ def load_kernel(
         return read_kernel(*instance(path, Build(tuple(includes), tuple(defines)), name)).kernel
     if includes or defines:
         raise InputError("-I and -D are for C and CUDA files", Place("<stdin>" if str(path) == "-" else str(path)))
-    return files.load_kernel(path, name)
+    declared = vocabulary(rules)
+    return adopted(files.load_kernel(path, name, declared), declared)
+
+
+def parse_kernel(
+    text: str, file: str = "<kernel>", name: str | None = None, *, rules: Given | Iterable[Given] = ()
+) -> Kernel:
+    """The kernel in a module's text. `name` picks one of several. It may use what the files of `rules` declare."""
+    return kernel.parse_kernel(text, file, name, vocabulary(rules))

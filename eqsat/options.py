@@ -8,12 +8,14 @@ from typing import Any, Literal, TypedDict, TypeVar, get_args
 
 from eqsat.codegen.costs import COSTS
 from eqsat.ir.cost import CostTable, FunctionCosts, PriceFunction
+from eqsat.ir.declared import Vocabulary
 from eqsat.ir.freedoms import check_mode
 from eqsat.ir.kernel import Watcher
 from eqsat.ir.machine import Machine, MachineName, machine_named
 from eqsat.ir.source import InputError
 from eqsat.ir.types import FloatMode
-from eqsat.rules.catalog import ALL, EngineName, Selection, load_rules, select_rules
+from eqsat.rules.catalog import ALL, EngineName, Selection, select_rules
+from eqsat.rules.files import load_files, vocabulary
 from eqsat.saturate.effort import EFFORTS, Effort, EffortName, Extractor, Scheduler
 from eqsat.saturate.export import EGraphs
 from eqsat.saturate.plain.custom import Analysis
@@ -85,6 +87,11 @@ class Options:
         return _several(self.rules)
 
     @property
+    def declared(self) -> Vocabulary:
+        """The operations and types of the added rules' files."""
+        return vocabulary(self.rule_sources)
+
+    @property
     def levels(self) -> tuple[str, ...]:
         return tuple(map(str, _several(self.sequential)))
 
@@ -106,13 +113,14 @@ class Options:
             raise InputError("a scheduler needs --engine plain: the default engine tries every rule on each new term")
         if self.engine != "plain" and analyses:
             raise InputError('an analysis needs engine="plain", whose nodes are operations and not whole sums')
-        costs = self._costs()
+        costs = self.cost_table
         effort, selection = self._effort(costs), self._selection()
         for analysis in analyses:
             analysis.check_is_used(selection.rules)
         return Settings(selection, self.float, costs, effort, self.egraphs, self.trace, analyses)
 
-    def _costs(self) -> CostTable:
+    @property
+    def cost_table(self) -> CostTable:
         given, base = self.costs, COSTS[self.target]
         if not given:
             return base
@@ -124,7 +132,7 @@ class Options:
             return FunctionCosts(**{each.name: getattr(base, each.name) for each in fields(base)}, function=given)
         from eqsat.lang.costs import load_costs
 
-        return load_costs(given if isinstance(given, Mapping) else Path(given), base)
+        return load_costs(given if isinstance(given, Mapping) else Path(given), base, self.declared.ops)
 
     def _effort(self, costs: CostTable) -> Effort:
         effort = self.effort if isinstance(self.effort, Effort) else EFFORTS[_check("effort", self.effort, EFFORTS)]
@@ -143,13 +151,15 @@ class Options:
         return replace(effort, **changes)
 
     def _selection(self) -> Selection:
-        extra = tuple(rule for source in self.rule_sources for rule in load_rules(source))
-        selection = select_rules(extra, self.left_out, _passes, self.engine)
-        if added := [rule for rule in extra if rule in selection.rules]:
+        files = load_files(self.rule_sources)
+        extra = tuple(rule for file in files for rule in (*file.rules, *file.definitions))
+        selection = select_rules(extra, self.left_out, _passes, self.engine, self.declared)
+        if added := [rule for file in files for rule in file.rules if rule in selection.rules]:
             from eqsat.rules.prover.admit import admit
 
-            admit(added, trust := set(map(str, _several(self.trust))))
-            selection = replace(selection, trusted=frozenset(rule for rule in added if rule.name in trust))
+            axioms = admit(added, trust := set(map(str, _several(self.trust))))
+            trusted = frozenset(rule for rule in added if rule.name in trust or rule in axioms)
+            selection = replace(selection, trusted=trusted, axioms=axioms)
         return selection
 
 

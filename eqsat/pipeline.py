@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
+from eqsat.codegen.declared import DIALECTS, opened_for_emitter, opened_for_loops
+from eqsat.ir.calls import adopted
 from eqsat.ir.kernel import Kernel
 from eqsat.ir.types import FloatMode
 from eqsat.options import Keywords, Options
+from eqsat.rules.catalog import resting_on
 from eqsat.saturate.analysis.oracle import RangeOracle
 from eqsat.saturate.scope import Change
 from eqsat.saturate.settings import Settings
@@ -37,17 +40,25 @@ class Optimized:
         """Each exact replacement of a value, with what holds where it was made."""
         return self.context.changes
 
+    @property
+    def axioms(self) -> tuple[str, ...]:
+        """Those that the result rests on."""
+        return tuple(self.settings.axioms)
+
     def c(self) -> str:
-        return self._emit(TARGETS["c"])
+        return self._caveat("//") + self._emit(TARGETS["c"], opened_for_emitter(self.kernel, DIALECTS["c"]))
 
     def cuda(self) -> str:
-        return self._emit(TARGETS["cuda"])
+        return self._caveat("//") + self._emit(TARGETS["cuda"], opened_for_emitter(self.kernel, DIALECTS["cuda"]))
 
     def linear(self) -> str:
-        return self._emit(TARGETS["portable"])
+        return self._emit(TARGETS["portable"], self.kernel)
 
-    def _emit(self, target: Target) -> str:
-        finished = run_stages(target.finish, self.kernel, replace(self.context, notes=[]))
+    def _caveat(self, comment: str) -> str:
+        return f"{comment} Note that {resting_on(self.axioms)}.\n" if self.axioms else ""
+
+    def _emit(self, target: Target, kernel: Kernel) -> str:
+        finished = run_stages(target.finish, kernel, replace(self.context, notes=[]))
         machine = None if "loops" in self.context.left_out else self.context.machine
         return target.emit(finished, RangeOracle(), self.settings.mode, machine)
 
@@ -59,7 +70,7 @@ class Optimized:
     def text(self) -> str:
         from eqsat.lang.printer import show_kernel
 
-        return show_kernel(self.kernel)
+        return self._caveat("#") + show_kernel(self.kernel)
 
     def _repr_html_(self) -> str:
         from eqsat.lang.listings import before_and_after, for_notebook, notes, side_by_side
@@ -72,7 +83,13 @@ def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
     """Optimize a kernel. Raises `InputError` if it is provably wrong."""
     options = Options(**keywords)
     context = Context(options.settings(), options.stages_left_out, options.levels, options.watch, options.machine)
-    return Optimized(kernel, run_stages(TARGETS[options.target].stages, kernel, context), context)
+    kernel = opened = adopted(kernel, context.settings.rules.declared)
+    if options.target in DIALECTS:
+        opened = opened_for_loops(kernel, context.settings.rules, DIALECTS[options.target])
+    result = Optimized(kernel, run_stages(TARGETS[options.target].stages, opened, context), context)
+    if result.axioms:
+        context.notes.append(resting_on(result.axioms))
+    return result
 
 
 def unoptimized(kernel: Kernel, mode: FloatMode = "strict") -> Optimized:

@@ -10,6 +10,7 @@ from eqsat.ir.declared import NOTHING_DECLARED, Vocabulary
 from eqsat.ir.freedoms import includes
 from eqsat.ir.source import InputError
 from eqsat.ir.types import FloatMode
+from eqsat.ir.values import postorder
 from eqsat.lang.expression import suggestion
 from eqsat.rules.files import Given, load_files
 from eqsat.rules.syntax import Rule, parse_rules
@@ -42,6 +43,11 @@ class Selection:
     def added(self) -> frozenset[Rule]:
         return frozenset(self.rules).difference(built_in_rules())
 
+    @property
+    def premises(self) -> list[Rule]:
+        """The axioms that any rule rests on."""
+        return list({axiom: None for axioms in self.axioms.values() for axiom in axioms})
+
     def allowed_in(self, mode: FloatMode) -> list[Rule]:
         return [rule for rule in self.rules if includes(mode, rule.mode)]
 
@@ -51,6 +57,10 @@ class Selection:
 
 def wrongly_trusted(rule: Rule) -> InputError:
     return InputError(f"the trusted rule {rule.name} made two values equal that cannot be: it is wrong", rule.place)
+
+
+def resting_on(axioms: Collection[str]) -> str:
+    return f"the result rests on the axiom{'s' * (len(axioms) > 1)} {', '.join(axioms)}"
 
 
 @cache
@@ -69,6 +79,7 @@ def select_rules(
     without: tuple[str, ...] = (),
     others: Callable[[], list[str]] = list,
     engine: EngineName = "default",
+    declared: Vocabulary = NOTHING_DECLARED,
 ) -> Selection:
     """The built-in and `extra` rules, less what `without` names. `others` gives the names of what else it may."""
     added = {name for rule in extra for name in (rule.name, rule.group)}
@@ -85,13 +96,23 @@ def select_rules(
     if REGROUP in left_out:
         left_out.add(RING)
     built_in = [] if left_out & {SETS, ALL} else kept(built_in_rules(), left_out)
+    built_in = [rule for rule in built_in if not _is_shadowed(rule, declared)]
     rules = kept(extra, without)
     if engine == "plain":
         constants, ranges = (not left_out & {name, ALL} for name in ("constants", "ranges"))
-        return Selection((*built_in, *rules), engine=engine, constants=constants, ranges=ranges)
+        return Selection((*built_in, *rules), engine=engine, constants=constants, ranges=ranges, declared=declared)
     if refused := [name for name in _ONLY_PLAIN if name in left_out]:
         raise InputError(
             f"leaving out {refused[0]} needs --engine plain: the default engine always folds constants and infers "
             f"ranges. To leave out just its rule sets, name {SETS}"
         )
-    return Selection((*kept(built_in, [RING]), *rules), regroup=not left_out & {RING, "algebra"})
+    return Selection((*kept(built_in, [RING]), *rules), regroup=not left_out & {RING, "algebra"}, declared=declared)
+
+
+def _is_shadowed(rule: Rule, declared: Vocabulary) -> bool:
+    """Whether it could bring in a function whose name, in the result's text, would be read as a declared one."""
+    if not any(f"{name}(" in rule.text for name in declared.ops):
+        return False
+    sides = ((postorder([each.right]), postorder([each.left])) for each in rule.instances)
+    brought = (value for right, left in sides for value in right if value.op not in [each.op for each in left])
+    return any(declared.find(value.op, [arg.type for arg in value.args]) for value in brought)

@@ -105,10 +105,10 @@ class Compiling:
     includes: Annotated[list[Path] | None, Option("-I", metavar="DIR", help="Look for a C file's headers here.")] = None
     defines: Annotated[list[str] | None, Option("-D", metavar="NAME[=VALUE]", help="Define a macro for it.")] = None
 
-    def load(self, file: str | Path, name: str | None) -> "Kernel":
+    def load(self, file: str | Path, name: str | None, rules: list[Path] | None = None) -> "Kernel":
         from eqsat.files import load_kernel
 
-        return load_kernel(file, name, includes=self.includes or (), defines=self.defines or ())
+        return load_kernel(file, name, includes=self.includes or (), defines=self.defines or (), rules=rules or ())
 
 
 def options(rules: list[Path] | None, without: list[str] | None, trust: list[str] | None, **more: Any) -> "Options":

@@ -42,7 +42,7 @@ def verify(
         unit, name, found = prepared(file, compiling, fixed, tuning.options(), name)
         report = compare.verify(unit, name, found, tuning.mode, numbers, seed, trials)
     else:
-        kernel, c_source = _optimized(compiling.load(file, name), fixed, tuning)
+        kernel, c_source = _optimized(compiling.load(file, name, tuning.rules), fixed, tuning)
         try:
             name, report = kernel.name, verify(kernel, c_source, tuning.mode, numbers, seed, trials)
         except KernelError as error:
@@ -78,7 +78,7 @@ def bench(
         unit, name, found = prepared(file, compiling, fixed, tuning.options(), name)
         race = compare.bench(unit, name, found, tuning.mode, numbers, threads, seed)
     else:
-        kernel, c_source = _optimized(compiling.load(file, name), fixed, tuning)
+        kernel, c_source = _optimized(compiling.load(file, name, tuning.rules), fixed, tuning)
         name, race = kernel.name, bench(kernel, c_source, tuning.mode, numbers, threads, seed)
     if as_json:
         setting = {"kernel": name, "float": tuning.mode, "threads": threads, "scalars": race.scalars}

@@ -50,7 +50,9 @@ class Source:
             self._allow("a row of an expression file", "--id")
             return self._record_row(options)
         self._allow("a kernel", "--kernel", "--set")
-        return record(specialize(compiling.load(self.text, self.kernel), flags.numbers(self.fixed)), options=options)
+        return record(
+            specialize(compiling.load(self.text, self.kernel, tuning.rules), flags.numbers(self.fixed)), options=options
+        )
 
     def _allow(self, what: str, *allowed: str) -> None:
         given = {"--var": self.variables, "--assume": self.assume, "--id": self.row}
@@ -76,6 +78,6 @@ class Source:
             raise InputError(f"the id {self.row} is also that of line {found[0][0]}", Place(file, found[1][0]))
         settings = options.settings()
         try:
-            return record_problem(parse_row(found[0][1]), settings)
+            return record_problem(parse_row(found[0][1], settings.rules.declared), settings)
         except InputError as error:
             raise locate(error, file, *found[0]) from None

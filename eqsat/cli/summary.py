@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from eqsat.ir.kernel import For, Kernel, Watcher, walk
 from eqsat.ir.source import InputError, Place
 from eqsat.loops.survivors import survivors
 from eqsat.pipeline import Optimized
+from eqsat.rules.syntax import Rule
 from eqsat.saturate.effort import Budget, describe_spent
 from eqsat.saturate.kernels import cost, divisions
 from eqsat.saturate.scope import Change
@@ -81,13 +82,13 @@ def stage_printer(wanted: list[str], target: str, form: str) -> Watcher:
     return show
 
 
-def check_changes(changes: Iterable[Change], quiet: bool) -> bool:
+def check_changes(changes: Iterable[Change], quiet: bool, axioms: Sequence[Rule] = ()) -> bool:
     """Asks the solver about each value that the simplifier replaced. Returns whether none differs."""
     from eqsat.rules.prover.check import check_equal
 
     counts: Counter[str] = Counter()
     for before, after, facts in dict.fromkeys(changes):
-        verdict = check_equal(before, after, facts)
+        verdict = check_equal(before, after, facts, axioms=axioms)
         counts[verdict.status] += 1
         if verdict.status == "different" or (verdict.status != "proved" and not quiet):
             point = f": {verdict.counterexample}" if verdict.counterexample else ""

@@ -65,7 +65,7 @@ def why_not(recording: Recording, target: str) -> WhyNot:
     problem, answer, settings = recording.source, recording.result, recording.settings
     if not (isinstance(problem, Problem) and isinstance(answer, Value)):
         raise InputError("a target is for one expression, and not for a kernel")
-    source = Source(target.strip(), "target")
+    source = Source(target.strip(), "target", declared=settings.rules.declared)
     names = {each.data: each for each in variables(problem.value, problem.facts)}
     wanted = ExpressionReader(source, dict(names)).value(source.expression(), problem.value.type)
     price, paid = (settings.costs.total([each]) for each in (wanted, answer))
@@ -73,7 +73,7 @@ def why_not(recording: Recording, target: str) -> WhyNot:
     if wanted is answer:
         return chosen
 
-    check = check_equal(problem.value, wanted, problem.facts, settings.mode)
+    check = check_equal(problem.value, wanted, problem.facts, settings.mode, settings.rules.premises)
     if (point := check.counterexample) is not None:
         reason = f"It differs: {replace(point, sides=('the input', 'the target'))}."
         return replace(chosen, verdict="unequal", reason=reason, counterexample=point.inputs)
@@ -82,7 +82,10 @@ def why_not(recording: Recording, target: str) -> WhyNot:
         reason = f"{_CHECKS[check.status]}, but no rule led to it; {costs}."
         if spent := describe_spent(settings.spent):
             reason += f" {spent.capitalize()}."
-        if solve(Problem(wanted, problem.facts), replace(settings, trace=None, spent=settings.spent.copy())) is answer:
+        if (
+            solve(Problem(wanted, problem.facts), replace(settings, trace=None, spent=settings.spent.copy(), axioms={}))
+            is answer
+        ):
             reason += " Simplifying it gives the same answer."
         return replace(chosen, verdict="never reached", reason=reason)
     if price > paid:

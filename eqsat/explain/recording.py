@@ -118,15 +118,15 @@ def record(
     """Optimize a kernel, or simplify an expression whose variables are declared as for `eqsat.simplify`."""
     options = options or Options()
     if isinstance(source, str):
-        source = parse_problem(source, {**(variables or {}), **more}, assume)
+        source = parse_problem(source, {**(variables or {}), **more}, assume, declared=options.declared)
     elif variables or assume or more:
         raise InputError("variables and `assume` go with the text of an expression: a kernel or a row has its own")
     if isinstance(source, Problem):
         return record_problem(source, options.settings())
     result = optimize(source, **vars(replace(options, trace=(trace := Trace()))))
-    return Recording(source, result, result.settings, trace)
+    return Recording(result.original, result, result.settings, trace)
 
 
 def record_problem(problem: Problem, settings: Settings) -> Recording:
-    settings = replace(settings, trace=(trace := Trace()), spent=Counter())
+    settings = replace(settings, trace=(trace := Trace()), spent=Counter(), axioms={})
     return Recording(problem, solve(problem, settings), settings, trace)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import assert_never
 
+from eqsat.ir.declared import Vocabulary
 from eqsat.ir.exits import with_return_last
 from eqsat.ir.kernel import (
     ALL_LANES,
@@ -29,6 +30,7 @@ from eqsat.ir.kernel import (
     Warp,
     While,
     all_operands,
+    declared,
     map_values,
     name_of,
     read,
@@ -58,8 +60,11 @@ def show_kernel(kernel: Kernel) -> str:
     # The reader merges loads, forwards variables and turns branches into selects. Rather than foresee all that, the
     # text goes through it until nothing changes, which is usually at once.
     text = draft(kernel)
+    buffers = [*kernel.buffers, *declared(kernel.body)]
+    values = [*kernel.scalars, *all_operands(kernel.body), *(extent for each in buffers for extent in each.shape)]
+    vocabulary = Vocabulary.of(values, [each.type for each in buffers])
     for _ in range(_MAX_READINGS):
-        previous, text = text, draft(parse_kernel(text))
+        previous, text = text, draft(parse_kernel(text, declared=vocabulary))
         if text == previous:
             break
     return text

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -10,12 +11,13 @@ from typing import Any
 
 import msgspec
 
+from eqsat.ir.declared import NOTHING_DECLARED, Vocabulary
 from eqsat.ir.lanes import Shape, lane_facts, lanes_in, shape_of
 from eqsat.ir.source import InputError, Place
 from eqsat.ir.text import show
-from eqsat.ir.types import BOOL, INDEX, TYPES, Type
+from eqsat.ir.types import BOOL, INDEX, Type
 from eqsat.ir.values import TRUE, Value, all_of, apply, rebuild, var
-from eqsat.lang.expression import suggestion
+from eqsat.lang.expression import type_named
 from eqsat.lang.literals import Operand, settle
 from eqsat.lang.source import COMMENT, Source, read_text
 from eqsat.lang.tile_reader import TileReader
@@ -67,25 +69,36 @@ class RowFile:
 
 class _OpenReader(TileReader):
     def name(self, name: str) -> Operand:
-        return super().name(name) if name in self.names or name in ("inf", "nan") else var(name)
+        return super().name(name) if name in self.names or name in ("inf", "nan", "pi") else var(name)
 
 
 def parse_problem(
-    expr: str, declarations: Mapping[str, Declaration], assume: str | None = None, *, strict: bool = False
+    expr: str,
+    declarations: Mapping[str, Declaration],
+    assume: str | None = None,
+    *,
+    strict: bool = False,
+    declared: Vocabulary = NOTHING_DECLARED,
 ) -> Problem:
     """An undeclared variable is an error if `strict`, and otherwise an `index` without bounds."""
     names: dict[str, Operand] = {}
     facts: list[Value] = []
     tiles = Tiles()
     for name, declaration in declarations.items():
-        variable = var(name, _type(name, declaration))
+        variable = var(name, _type(name, declaration, declared))
         names[unicodedata.normalize("NFKC", name)] = variable  # as Python's parser does
         if declaration is not None and not isinstance(declaration, str):
             facts += _bounds(variable, declaration)
 
     def read(text: str, title: str, type_: Type | None) -> Value:
-        source = Source(text.strip(), title)
-        return (TileReader if strict else _OpenReader)(source, names, tiles).value(source.expression(), type_)
+        source = Source(text.strip(), title, declared=declared)
+        tree = source.expression()
+        if strict:
+            return TileReader(source, names, tiles).value(tree, type_)
+        if "pi" in text and "pi" not in names:  # like any other name it is an `index`, if it can be one
+            with suppress(InputError):
+                return _OpenReader(source, names | {"pi": var("pi")}, tiles).value(tree, type_)
+        return _OpenReader(source, names, tiles).value(tree, type_)
 
     if assume:
         facts.append(read(assume, "assume", BOOL))
@@ -96,12 +109,11 @@ def parse_problem(
     return Problem(plain, all_of([known, lane_facts(lanes_in(plain, known))]), tiles.shape(value))
 
 
-def _type(name: str, declaration: Declaration) -> Type:
-    if not isinstance(declaration, str):
-        return INDEX
-    if declaration not in TYPES:
-        raise InputError(f"{name}: {declaration} is not a type{suggestion(declaration, TYPES)}")
-    return TYPES[declaration]
+def _type(name: str, declaration: Declaration, declared: Vocabulary) -> Type:
+    try:
+        return type_named(declaration, declared) if isinstance(declaration, str) else INDEX
+    except InputError as error:
+        raise InputError(f"{name}: {error.cause}") from None
 
 
 def _bounds(variable: Value, bounds: Sequence[int | None]) -> Iterator[Value]:
@@ -131,12 +143,12 @@ def row_id(line: str) -> Any:
         return None
 
 
-def parse_row(line: str) -> Problem:
+def parse_row(line: str, declared: Vocabulary = NOTHING_DECLARED) -> Problem:
     try:
         row = msgspec.json.decode(line, type=Row)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(str(error)) from None
-    return parse_problem(row.expr, row.vars, row.assume, strict=True)
+    return parse_problem(row.expr, row.vars, row.assume, strict=True, declared=declared)
 
 
 def locate(error: InputError, file: str, number: int, line: str) -> InputError:

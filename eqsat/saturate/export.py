@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from eqsat.extract.graph import Graph, Node
+from eqsat.ir.ops import name_of_op
 from eqsat.ir.text import show
 from eqsat.ir.values import Value
 
@@ -35,4 +36,4 @@ class EGraphs:
 def _label(value: Value, has_children: bool) -> str:
     if not value.args:
         return show(value)
-    return f"{value.op}.{value.type}" if has_children else "computed earlier"
+    return f"{name_of_op(value.op)}.{value.type}" if has_children else "computed earlier"

@@ -6,6 +6,7 @@ from collections import ChainMap
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from eqsat.ir.declared import inlined
 from eqsat.ir.ranges import Empty
 from eqsat.ir.types import FloatMode
 from eqsat.ir.values import TRUE, Value, all_of, negation, postorder, rebuild
@@ -55,7 +56,7 @@ class Scope:
         facts = self.facts
         if condition is not TRUE:
             facts = Facts(facts.terms, facts)
-            facts.assume(facts.terms.operand(condition))
+            facts.assume(facts.terms.operand(all_of(dict.fromkeys([condition, inlined(condition)]))))
         return replace(
             self,
             facts=facts,
@@ -166,6 +167,7 @@ class Scope:
 
         settings, trace = self.settings, self.settings.trace
         run = improve(self.task(written, mode), settings.egraphs, None if trace is None else trace.work)
+        settings.met.update(dict.fromkeys(run.fired, True))
         settings.spent.update([run.spent] if run.spent else [])
         if trace is not None:
             trace.passes[-1].runs.append(run)

@@ -28,6 +28,7 @@ class Settings:
     analyses: tuple[Analysis[Any], ...] = ()
     spent: Counter[Budget] = field(default_factory=Counter, compare=False)  # how often each has ended a saturation
     met: dict[Rule, bool] = field(default_factory=dict, compare=False)  # the rules that left a trace, and if they fired
+    axioms: dict[str, None] = field(default_factory=dict, compare=False)  # that the results so far rest on
     work: dict[Effort, Work] = field(default_factory=dict, compare=False)  # the runs over one kernel share a reserve
 
     def for_tidying(self) -> "Settings":

@@ -30,7 +30,9 @@ def sweep(
     with open_machines(jobs, scheduler) as machines, open_store(path) as store:
         runner = Runner(store, machines, yardstick, plan.limits, progress)
         configurations = _run(runner, plan)
-        store.finish([(each.name, price(parse_input(each), yardstick)) for each in plan.inputs], configurations)
+        declared = plan.baseline.declared
+        before = [(each.name, price(parse_input(each, declared), yardstick)) for each in plan.inputs]
+        store.finish(before, configurations)
         return read_report(store, len(runner.ran))
 
 

@@ -72,7 +72,7 @@ def _load(encoded: bytes) -> tuple[Options, Settings]:
 
 
 def _measure(job: Job, options: Options, settings: Settings) -> Outcome:
-    subject, trace = parse_input(job.input), Trace() if job.traced else None
+    subject, trace = parse_input(job.input, settings.rules.declared), Trace() if job.traced else None
     if isinstance(subject, Problem):
         value = solve(subject, replace(settings, trace=trace))
         text, cost, count = subject.show(value), price(Problem(value), job.yardstick), count_divisions([value])

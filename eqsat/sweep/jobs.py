@@ -9,9 +9,11 @@ from typing import Literal
 import msgspec
 
 from eqsat.ir.cost import CostTable
+from eqsat.ir.declared import Vocabulary
 from eqsat.ir.types import FloatMode
 from eqsat.options import Target
 from eqsat.rules.catalog import EngineName
+from eqsat.rules.files import vocabulary
 from eqsat.saturate.effort import Effort
 from eqsat.system.cache import source_digest
 
@@ -36,6 +38,10 @@ class Setup:
     without: tuple[str, ...] = ()
     trust: tuple[str, ...] = ()
     engine: EngineName = "default"
+
+    @property
+    def declared(self) -> Vocabulary:
+        return vocabulary(rules.text for rules in self.rules if rules.text)
 
     def leaving_out(self, *names: str) -> "Setup":
         return replace(self, without=tuple(sorted({*self.without, *names})))

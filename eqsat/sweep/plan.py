@@ -10,13 +10,17 @@ from typing import Annotated, Any, get_args
 from msgspec import Meta
 
 from eqsat.ir.cost import CostTable, FunctionCosts
+from eqsat.ir.declared import Vocabulary
 from eqsat.ir.freedoms import MODE_FORMS, MODE_PATTERN
 from eqsat.ir.source import InputError
 from eqsat.lang.costs import costs_of
 from eqsat.lang.expression import suggestion
 from eqsat.lang.toml import Kind, Table, read_table
 from eqsat.options import MOST_BUDGET, TREE_SIZE, Options, Target
-from eqsat.rules.catalog import EngineName, Selection, load_rules
+from eqsat.rules.catalog import EngineName, Selection
+from eqsat.rules.declarations import Declaration
+from eqsat.rules.files import load_files
+from eqsat.rules.syntax import Rule
 from eqsat.saturate.effort import EFFORTS, EffortName, Extractor, Scheduler
 from eqsat.sweep.inputs import read_inputs, split_name
 from eqsat.sweep.jobs import Input, Limits, RuleSet, Setup
@@ -63,11 +67,11 @@ def read_plan(path: Path, engine: EngineName = "default") -> Plan:
     """Also proves the rules that it adds. Its files are found from its own folder, and `engine` is its default."""
     file = read_table(path).allowing(["inputs", "baseline", "variants", "leave_out", "limits"])
     reader = _Reader(path.parent, engine, [path])
-    inputs = list(reader.inputs(file))
-    if not inputs:
-        raise file.error("inputs", 'there is nothing to run on: write inputs = ["rows.jsonl", "kernels/*.py"]')
     base = file.table("baseline").allowing([*_CHOICES, *_ADDITIONS])
     options = reader.options(base)
+    inputs = list(reader.inputs(file, options.declared))
+    if not inputs:
+        raise file.error("inputs", 'there is nothing to run on: write inputs = ["rows.jsonl", "kernels/*.py"]')
     setups = {"baseline": setup_of(options)}
     for name in (variants := file.table("variants")).entries:
         for label, variant in _combinations(name, variants.table(name).allowing([*_CHOICES, *_ADDITIONS])):
@@ -91,10 +95,12 @@ def setup_of(options: Options) -> Setup:
     if settings.analyses or isinstance(settings.costs, FunctionCosts):
         raise InputError("jobs run in other processes, so they take no analysis, and costs only as a table")
     # Only the rules' own text, so that editing a comment runs nothing again.
+    entries: list[list[Declaration | Rule]] = [
+        [*file.declarations, *file.rules] for file in load_files(options.rule_sources)
+    ]
     rules = tuple(
-        RuleSet(its[0].group if its else Path(source).stem, "\n".join(rule.text for rule in its))
-        for source in options.rule_sources
-        for its in [load_rules(source)]
+        RuleSet(its[0].group if its else Path(source).stem, "\n".join(entry.text for entry in its))
+        for source, its in zip(options.rule_sources, entries)
     )
     trust = tuple(sorted(rule.name for rule in settings.rules.trusted))
     setup = Setup(options.target, options.float, settings.effort, settings.costs, rules, (), trust, options.engine)
@@ -111,7 +117,7 @@ class _Reader:
         self.files.append(self.folder / name)
         return self.files[-1]
 
-    def inputs(self, file: Table) -> Iterator[Input]:
+    def inputs(self, file: Table, declared: Vocabulary) -> Iterator[Input]:
         seen = set()
         for entry in file.get("inputs", _FILES, []):
             pattern, kernel = split_name(entry)
@@ -123,7 +129,7 @@ class _Reader:
                 if (path.resolve(), kernel) not in seen:
                     seen.add((path.resolve(), kernel))
                     with file.blaming("inputs"):
-                        yield from read_inputs(path, kernel)
+                        yield from read_inputs(path, kernel, declared)
 
     def options(self, *tables: Table) -> Options:
         """Later tables override earlier ones."""
@@ -137,27 +143,28 @@ class _Reader:
         if "scheduler" in chosen:
             with homes["scheduler"].blaming("scheduler"):
                 options.settings()
-        if "costs" in homes:
-            with homes["costs"].blaming("costs"):
-                options = replace(options, costs=self._costs(homes["costs"], options))
         rules: dict[Path, None] = {}
         for table in tables:
             for path in map(self._file, table.get("rules", _FILES, [])):
                 with table.blaming("rules"):
                     rules[path] = None
-                    load_rules(path)
+                    load_files(rules)
+        options = replace(options, rules=tuple(rules))
+        if "costs" in homes:
+            with homes["costs"].blaming("costs"):
+                options = replace(options, costs=self._costs(homes["costs"], options))
         without = [name for table in tables for name in table.get("without", _NAMES, [])]
         trust = [name for table in tables for name in table.get("trust", _NAMES, [])]
-        options = replace(options, rules=tuple(rules), without=without, trust=trust)
+        options = replace(options, without=without, trust=trust)
         with tables[-1].blaming("without"):
             options.settings()
         return options
 
     def _costs(self, home: Table, options: Options) -> CostTable:
         if isinstance(home.entries["costs"], dict):
-            return costs_of(home.table("costs"), options.settings().costs)
+            return costs_of(home.table("costs"), options.cost_table, options.declared.ops)
         name = home.get("costs", _CHOICES["costs"])
-        return replace(options, costs=name if name == TREE_SIZE else self._file(name)).settings().costs
+        return replace(options, costs=name if name == TREE_SIZE else self._file(name)).cost_table
 
 
 def _combinations(name: str, variant: Table) -> Iterator[tuple[str, Table]]:

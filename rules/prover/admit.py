@@ -13,16 +13,24 @@ from eqsat.system.cache import cached, source_digest
 _digest = cache(source_digest)
 
 
-def admit(rules: Iterable[Rule], trust: Collection[str] = ()) -> None:
-    """Raises InputError for a rule that is refuted, or that is neither proved nor named in `trust`."""
+def admit(rules: Iterable[Rule], trust: Collection[str] = ()) -> dict[Rule, tuple[Rule, ...]]:
+    """The axioms that each rule rests on, if any.
+
+    Raises InputError for a rule that is refuted, or that is neither proved nor named in `trust`.
+    """
+    rests_on: dict[Rule, tuple[Rule, ...]] = {}
     for rule in rules:
-        verdicts = cached_verdicts(rule)
+        verdicts = [] if rule.is_axiom else cached_verdicts(rule)
         for verdict in verdicts:
             if verdict.status == "refuted":
                 raise InputError(str(verdict), rule.place)
         for verdict in verdicts:
             if verdict.status == "unknown" and rule.name not in trust:
                 raise InputError(f"{verdict}. To use it at your own risk, pass --trust {rule.name}", rule.place)
+        used = [each for each in rule.premises if any(each.name in verdict.axioms for verdict in verdicts)]
+        if used or rule.is_axiom:
+            rests_on[rule] = tuple(used) or (rule,)
+    return rests_on
 
 
 def cached_verdicts(rule: Rule) -> list[Verdict]:
@@ -35,8 +43,9 @@ def cached_verdicts(rule: Rule) -> list[Verdict]:
 
     # All that a verdict depends on besides the rule: how it is read, what it means, and who proved it.
     prover = _digest(("eqsat.ir", "eqsat.lang", "eqsat.rules"), ("z3-solver", "mpmath"))
+    key = [prover, rule.text, *(each.op for each in rule.source.declared), *(each.text for each in rule.premises)]
     try:
-        data = cached("proofs", [prover, rule.text], ".json", lambda path: path.write_bytes(proved())).read_bytes()
+        data = cached("proofs", key, ".json", lambda path: path.write_bytes(proved())).read_bytes()
     except OSError:  # the disk is full
         data = proved()
     return msgspec.json.decode(data, type=list[Verdict])

@@ -6,7 +6,7 @@ import struct
 import z3
 
 from eqsat.ir.operation import Sort
-from eqsat.ir.ops import OPS
+from eqsat.ir.ops import DECLARED, OPS
 from eqsat.ir.types import BF16, BOOL, F16, F32, F64, I64, INDEX, Type
 from eqsat.ir.values import Value, postorder
 from eqsat.rules.prover.claims import Claim
@@ -59,6 +59,8 @@ class Encoding:
     def sort(self, type_: Type) -> Expr:
         if type_.is_float:
             return z3.FPSort(type_.bits - PRECISION[type_], PRECISION[type_], self.context)
+        if type_.kind == "opaque":
+            return z3.DeclareSort(type_.name, self.context)
         if type_.wraps:
             return z3.BitVecSort(type_.bits, self.context)
         return z3.BoolSort(self.context) if type_ is BOOL else z3.IntSort(self.context)
@@ -76,6 +78,8 @@ class Encoding:
                 return self.cast(args[0], value.args[0].type, type_)
             case "bitcast":
                 return self.bitcast(args[0], value.args[0].type, type_)
+        if op in DECLARED:
+            return self.opaque(op, type_, args)
         kind = value.args[0].type.kind
         if formula := OPS[op].formulas.get(self.floats if kind == "float" else kind):
             return formula(z3, *args)

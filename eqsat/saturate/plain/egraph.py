@@ -97,7 +97,7 @@ class EGraph:
         self._variables: dict[int, Value] = {}
         self._numbers: dict[Any, int] = defaultdict(count().__next__)  # of egglog's classes
         self._rules: dict[Encoded, int] = {}
-        self._tables: set[str] = set()
+        self._tables = {"row"}
         self._rulesets: dict[Search, str] = {}
         self._plans: dict[tuple[Search, ...], str] = {}
         self._rows: dict[str, list[Sequence[int]]] = defaultdict(list)
@@ -175,7 +175,7 @@ class EGraph:
             if value.op == "var":
                 self._variables[number] = value
             operands = [ids[arg] for arg in value.args] or [number if value.op == "var" else payload(value)]
-            self._rows["row"].append((self._code(value), number, *operands, 0, 0)[:5])
+            self._rows[_table_for(value)].append((self._code(value), number, *operands, *[0] * (3 - len(operands))))
         return ids[term]
 
     def _code(self, value: Value) -> int:
@@ -184,9 +184,13 @@ class EGraph:
         if name not in self._codes:
             self._codes[name] = code = len(self._codes)
             self._declare(name, head_of(value))
-            operands = " ".join(f"(Id {column})" for column in "abc"[: len(value.args)]) or "a"
-            action = f"(union (Id n) ({name} {operands}))"
-            self.egglog.run(f'(rule ((row {code} n a b c)) ({action}) :ruleset load :name "{name}")')
+            columns, table = [f"c{at}" for at in range(max(3, len(value.args)))], _table_for(value)
+            if table not in self._tables:
+                self._tables.add(table)
+                self.egglog.run(f"(relation {table} (i64 i64 {'i64 ' * len(columns)}))")
+            operands = " ".join(f"(Id {column})" for column in columns[: len(value.args)]) or columns[0]
+            action, row = f"(union (Id n) ({name} {operands}))", f"({table} {code} n {' '.join(columns)})"
+            self.egglog.run(f'(rule ({row}) ({action}) :ruleset load :name "{name}")')
         return self._codes[name]
 
     def _declare(self, name: str, head: Value) -> None:
@@ -236,6 +240,11 @@ class EGraph:
         self._rulesets[search] = name = f"rule{len(self._rulesets)}"
         self.egglog.run(f'(ruleset {name}) (rule ({query}) ({action}) :ruleset {name} :name "{name}")')
         return name
+
+
+def _table_for(value: Value) -> str:
+    """Only a declared operation has over three operands."""
+    return "row" if len(value.args) <= 3 else f"row{len(value.args)}"
 
 
 def _columns(rule: Encoded, role: str) -> Sequence[Value]:

@@ -8,6 +8,7 @@ from eqsat.ir.ranges import Empty, Range
 from eqsat.ir.source import InputError
 from eqsat.ir.values import Value
 from eqsat.rules.catalog import wrongly_trusted
+from eqsat.rules.syntax import Rule
 from eqsat.saturate.effort import Budget
 from eqsat.saturate.engine.journal import RuleWork
 from eqsat.saturate.export import EGraphs
@@ -29,6 +30,7 @@ class PlainRun:
     log: Log
     extraction: Outcome
     spent: Budget | None
+    fired: Sequence[Rule]
 
     @property
     def written(self) -> Sequence[Value]:
@@ -67,7 +69,7 @@ def improve(task: Task, egraphs: EGraphs | None = None, work: RuleWork | None = 
         log.work.spend(rule.instance.rule, seconds)
     if egraphs is not None:
         egraphs.add(extractor.priced.graph(extractor.roots), extractor.priced.values)
-    return PlainRun(task, snapshot, saturation.analyses.ranges.facts, log, extraction, spent)
+    return PlainRun(task, snapshot, saturation.analyses.ranges.facts, log, extraction, spent, list(saturation.fired))
 
 
 def _suspects(saturation: Saturation) -> Iterator[tuple[Task, InputError]]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
+from eqsat.ir.declared import declared_in
 from eqsat.ir.ranges import Empty, Range
 from eqsat.ir.types import INDEX
 from eqsat.ir.values import Value, postorder, rebuild
@@ -100,7 +101,7 @@ class Extractor:
         homes = self._snapshot.classes_of(results)
         users = filter(needs_whole_operands, postorder(results, task.available))
         doubtful = [arg for user in users for arg in user.args if arg.type is INDEX and not self._fits(homes[arg])]
-        if not doubtful:
+        if not (doubtful or declared_in(results)):
             return True
         read = task.facts.terms.read
         classes = Classes(Facts(task.facts.terms, task.facts))

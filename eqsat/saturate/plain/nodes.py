@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from eqsat.ir.ops import OPS
+from eqsat.ir.ops import DECLARED, OPS
 from eqsat.ir.types import BOOL, Type
 from eqsat.ir.values import Value, make, postorder, var
 
@@ -19,6 +19,8 @@ def head_of(value: Value) -> Value:
 @cache
 def _head(op: str, result: Type, operand: Type) -> Value:
     types = [BOOL, operand, operand] if op == "select" else [operand] * OPS[op].arity
+    if op in DECLARED:
+        types = list(DECLARED[op].takes) or types
     return make(op, result, tuple(var("_", type_) for type_ in types))
 
 

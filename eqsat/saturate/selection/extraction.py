@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from eqsat.ir.cost import CostTable, count_divisions
+from eqsat.ir.declared import inlined
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import Value, apply, make, postorder, rebuild
 from eqsat.saturate.effort import Effort
@@ -67,7 +68,7 @@ def extract(
     successors = [(value, done[its]) for value, its in chosen.items() if its in done]
     prices.add_all(old + new)
     before, after = prices.total(old), prices.total(new)
-    if after > before or count_divisions(new) > count_divisions(old) or not fitting.throughout(new):
+    if after > before or count_divisions(new) > count_divisions(map(inlined, old)) or not fitting.throughout(new):
         new, after, chosen = old, before, dict(zip(written, written))
     return Extraction(new, successors, before, after, chosen, origins, builder)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
+from eqsat.ir.declared import declared_in, inlined
 from eqsat.ir.ranges import Empty
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import Value, postorder
@@ -19,7 +20,7 @@ class Fitting:
     """A sum fits by its range, or because the input computes it. In an arm, that holds only where the arm is chosen."""
 
     def __init__(self, written: Sequence[Value], classes: Classes) -> None:
-        self._written, self._classes = written, classes
+        self._written, self._classes = _with_bodies(written), classes
 
     @cached_property
     def _had(self) -> dict[Parts, list[tuple[int, Path]]]:
@@ -37,6 +38,10 @@ class Fitting:
     def throughout(self, results: Sequence[Value]) -> bool:
         """Whether each operand that may not wrap fits on every path to it, if it owes its fit to an arm."""
         terms, facts = self._classes.terms, self._classes.facts
+        if (opened := _with_bodies(results)) is not results:  # no price has forbidden what is inside a body
+            users = filter(needs_whole_operands, postorder(results := opened))
+            if not all(self.somewhere(terms.read(arg)) for user in users for arg in user.args if arg.type is INDEX):
+                return False
         doubtful: dict[Value, list[Term]] = {}  # such operands, for each value that has any, however far below
         for value in postorder(results):
             whole = [terms.read(arg) for arg in value.args if arg.type is INDEX and needs_whole_operands(value)]
@@ -94,6 +99,11 @@ class Fitting:
             yield from ([second] if is_sure(value.args[1]) else [], [first])
         else:
             yield from ([] for _ in value.args)
+
+
+def _with_bodies(values: Sequence[Value]) -> Sequence[Value]:
+    """A call of a declared operation computes its body too."""
+    return [*values, *map(inlined, values)] if declared_in(values) else values
 
 
 def _merged(paths: list[Path]) -> list[Path]:

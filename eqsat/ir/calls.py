@@ -1,0 +1,24 @@
+"""The calls of declared operations in a kernel."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from eqsat.ir.declared import Declared, Vocabulary, declared_in
+from eqsat.ir.kernel import Kernel, all_operands, map_values
+from eqsat.ir.ops import DECLARED
+from eqsat.ir.values import Value, rebuild
+
+
+def calls_in(kernel: Kernel) -> list[Declared]:
+    return declared_in(all_operands(kernel.body)) if DECLARED else []
+
+
+def adopted(kernel: Kernel, declared: Vocabulary) -> Kernel:
+    """With the declarations of a rule file, for the operations that the kernel knew by their signatures alone."""
+    done: dict[Value, Value] = {}
+    return with_values(kernel, lambda value: rebuild(value, done, declared.adopt)) if declared.ops else kernel
+
+
+def with_values(kernel: Kernel, change: Callable[[Value], Value]) -> Kernel:
+    labels = {change(value): label for value, label in kernel.labels.items()}
+    return replace(kernel, body=map_values(kernel.body, change), labels=labels)
