@@ -27,9 +27,11 @@ from eqsat.codegen.machine import (
     helper,
     stored,
 )
+from eqsat.codegen.natives import native_call, native_of
 from eqsat.codegen.printf import printf
 from eqsat.codegen.teamwork import atomic_call, warp_call
 from eqsat.ir.dataflow import critical
+from eqsat.ir.declared import Declared
 from eqsat.ir.exits import early_exit
 from eqsat.ir.freedoms import allows
 from eqsat.ir.kernel import (
@@ -54,11 +56,11 @@ from eqsat.ir.kernel import (
     has_warps,
     name_of,
 )
-from eqsat.ir.ops import DIVISIONS
+from eqsat.ir.ops import DECLARED, DIVISIONS
 from eqsat.ir.oracle import Oracle
 from eqsat.ir.rename import rename_apart
 from eqsat.ir.types import BOOL, I32, I64, INDEX, U64, FloatMode, Type
-from eqsat.ir.values import FALSE, TRUE, Value, apply, conjuncts, const, negation, postorder, var
+from eqsat.ir.values import FALSE, TRUE, Value, apply, conjuncts, const, negation, postorder, substitute, var
 from eqsat.ir.warps import REDUCTIONS, in_steps
 
 _MAX_PAIRED = 16  # conjuncts among which to look for the two ends of a range
@@ -286,6 +288,8 @@ class Lowering:
     def select(self, value: Value) -> Value:
         """Machine code for one operation, whose operands have theirs."""
         exact = self.known.compute(value)
+        if value.op in DECLARED:
+            return self.declared(DECLARED[value.op], value.args)
         op, args, source, result = value.op, value.args, value.args[-1].type, self.machine_type(value)
         codes = [self.codes[arg] for arg in args]
         if not result.is_float and len(set(bounds := self.known.bounds(value))) == 1:
@@ -310,6 +314,12 @@ class Lowering:
             return cast(divide(op, source, a, b, prepared, self.dialect), result)
         operands = [self.integer(arg) for arg in args]
         return integers.operate(op, source, operands, result, exact and source is INDEX, self.dialect)
+
+    def declared(self, declared: Declared, args: tuple[Value, ...]) -> Value:
+        if declared.body and not native_of(declared, self.dialect):
+            return self.code(substitute(declared.body, declared.bound(args)))
+        code = native_call(declared, *(cast(self.codes[arg], held(type_)) for arg, type_ in zip(args, declared.takes)))
+        return floats.rounded(code, declared.result) if declared.result.is_float else code
 
     def bitcast(self, code: Value, source: Type, target: Type) -> Value:
         bits, wanted = cast(floats.pack(code, source), stored(source)), stored(target)

@@ -11,6 +11,7 @@ from eqsat.ir.freedoms import includes
 from eqsat.ir.kernel import Access, Kernel, walk
 from eqsat.ir.values import Value, conjuncts, postorder, rebuild, var, variables
 from eqsat.pipeline import Optimized
+from eqsat.rules.catalog import resting_on
 from eqsat.saturate.effort import describe_spent
 from eqsat.saturate.plain.engine import PlainRun
 from eqsat.saturate.selection.extraction import lowered
@@ -27,6 +28,8 @@ def explain(recording: Recording) -> Explanation:
     notes = list(recording.result.notes) if isinstance(recording.result, Optimized) else []
     if isinstance(recording.result, Optimized) and not includes("contract,finite,zeros", recording.settings.mode):
         notes.append("the approximations of fast are made outside the e-graph, and have no steps here")
+    if recording.settings.axioms and not isinstance(recording.result, Optimized):
+        notes.append(resting_on(recording.settings.axioms))
     notes += filter(None, [describe_spent(recording.settings.spent)])
     chains = [chain for change in recording.changes for chain in builder.chains(change)]
     if len(chains) > len(recording.changes):
