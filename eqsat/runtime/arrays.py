@@ -17,10 +17,13 @@ from eqsat.ir.types import BF16
 
 _DATA = object.__basicsize__  # where NumPy's C ABI keeps an array's address; `array.ctypes.data` is far slower
 _pointer_at = ctypes.c_void_p.from_address
+_REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)  # with which a library declines to export an array
+NOWHERE = 256  # the address that an empty array is given
 _HOST_DEVICES = (1, 3)  # of DLPack: plain and pinned memory
 _DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 4: "V", 5: "c", 6: "b"}  # V is bf16, which has no letter of its own
 
 # All that a call's checks depend on, the address of the first element, and what keeps the memory alive.
+# An argument that cannot be passed gets None for the first, and the checks then say why.
 Glance = Callable[[Any], tuple[Hashable, int, object]]
 
 
@@ -37,7 +40,9 @@ def glance_for(kind: type) -> Glance | None:
     """How to look at arguments of a type on each call. A tensor is asked directly, since DLPack takes microseconds."""
     if is_scalar(kind):
         return None
-    return _glance_at_numpy if issubclass(kind, np.ndarray) else _glance_at_tensor if _is_tensor(kind) else _glance
+    if issubclass(kind, np.ndarray):
+        return _glance_at_numpy
+    return _glance_at_tensor if _is_tensor(kind) else _glance_at_dlpack if hasattr(kind, "__dlpack__") else _glance
 
 
 def _glance_at_numpy(array: Array) -> tuple[Hashable, int, object]:
@@ -51,15 +56,28 @@ def _glance_at_tensor(tensor: Any) -> tuple[Hashable, int, object]:
         address = tensor.data_ptr()
         flags = tensor.is_cpu, tensor.requires_grad, tensor.is_neg(), address % 8
         return (tensor.dtype, tensor.shape, tensor.stride(), flags), address, tensor
-    except RuntimeError:  # it is sparse, or has no memory, which the checks will report
+    except RuntimeError:  # it is sparse, or has no memory
         return None, 0, tensor
 
 
+def _glance_at_dlpack(given: Any) -> tuple[Hashable, int, object]:
+    if hasattr(given, "__cuda_array_interface__"):
+        raise OnDevice
+    try:
+        capsule, tensor, flags = _exported(given)
+    except _REFUSALS:
+        return None, 0, given
+    address, rank, strides = tensor.data + tensor.offset, tensor.rank, tensor.strides
+    layout = *tensor.shape[:rank], *(strides[:rank] if strides else ())
+    return (type(given), tensor.device, tensor.code, tensor.bits, rank, layout, flags, address % 8), address, capsule
+
+
 def _glance(given: Any) -> tuple[Hashable, int, object]:
-    with suppress(InputError):  # the checks will report it, with the parameter's name
-        if isinstance(array := as_array(given, ""), np.ndarray):
-            return _glance_at_numpy(array)
-    return None, 0, given
+    try:
+        array = as_array(given, "")
+    except InputError:
+        return None, 0, given
+    return _glance_at_numpy(array) if isinstance(array, np.ndarray) else (None, 0, given)
 
 
 def _is_tensor(kind: type) -> bool:
@@ -79,13 +97,16 @@ def as_array(given: Any, name: str) -> Any:
             return _from_tensor(given)
         if hasattr(given, "__cuda_array_interface__"):
             raise OnDevice
-        with suppress(TypeError, ValueError, BufferError):
-            return np.asarray(memoryview(given))
-        if hasattr(given, "__dlpack__"):
-            return _from_dlpack(given)
-        return np.asarray(given, copy=False) if hasattr(given, "__array_interface__") else given
-    except (BufferError, RuntimeError, ValueError) as error:
+        return _from_dlpack(given) if hasattr(given, "__dlpack__") else _from_buffer(given)
+    except _REFUSALS as error:
         raise InputError(f"{name} cannot be passed: {error}") from None
+
+
+def _from_buffer(given: Any) -> Any:
+    try:
+        return np.asarray(memoryview(given))
+    except TypeError:
+        return np.asarray(given, copy=False) if hasattr(given, "__array_interface__") else given
 
 
 def _from_tensor(tensor: Any) -> Array:
@@ -105,15 +126,13 @@ def at_address(layout: dict[str, Any], owner: object = None) -> Array:
     return array.view(dtype(BF16)) if layout["typestr"].endswith("V2") else array
 
 
-NOWHERE = 256  # the address of such an array, if it is empty
-
-
 class _Tensor(ctypes.Structure):
     """DLPack's `DLTensor`."""
 
     _fields_ = (
         ("data", ctypes.c_size_t),
-        ("device", ctypes.c_int32 * 2),
+        ("device", ctypes.c_int32),
+        ("device_number", ctypes.c_int32),
         ("rank", ctypes.c_int32),
         ("code", ctypes.c_uint8),
         ("bits", ctypes.c_uint8),
@@ -130,23 +149,31 @@ class _Versioned(ctypes.Structure):
     _fields_ = (("version_context_deleter", ctypes.c_uint64 * 3), ("flags", ctypes.c_uint64), ("tensor", _Tensor))
 
 
+_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
 
-def _from_dlpack(given: Any) -> Array:
-    """NumPy's `from_dlpack` has no bf16, and takes all that an older producer gives for read-only."""
+def _exported(given: Any) -> tuple[object, _Tensor, int | None]:
+    """A capsule, the tensor in it, and its flags, which an older producer does not have."""
     try:
         capsule = given.__dlpack__(max_version=(1, 0), copy=False)
     except TypeError:
         capsule = given.__dlpack__()
-    if '"dltensor_versioned"' in repr(capsule):
-        managed = _Versioned.from_address(_contents(capsule, b"dltensor_versioned"))
-        tensor, is_read_only = managed.tensor, bool(managed.flags & 1)
-    else:
-        tensor, is_read_only = _Tensor.from_address(_contents(capsule, b"dltensor")), False
-    if tensor.device[0] not in _HOST_DEVICES:
+    if _name(capsule) == b"dltensor":
+        return capsule, _Tensor.from_address(_contents(capsule, b"dltensor")), None
+    managed = _Versioned.from_address(_contents(capsule, b"dltensor_versioned"))
+    return capsule, managed.tensor, managed.flags
+
+
+def _from_dlpack(given: Any) -> Array:
+    """NumPy's `from_dlpack` has no bf16, and takes all that an older producer gives for read-only."""
+    capsule, tensor, flags = _exported(given)
+    is_read_only = bool(flags and flags & 1)
+    with suppress(*_REFUSALS):  # so JAX says that its arrays never change
+        is_read_only |= memoryview(given).readonly
+    if tensor.device not in _HOST_DEVICES:
         raise BufferError("it is neither in the host's memory nor a CUDA array")
     if tensor.code not in _DLPACK_KINDS or tensor.lanes != 1 or tensor.bits < 8:
         raise BufferError("its elements are of no type of the language")
