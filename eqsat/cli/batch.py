@@ -36,11 +36,13 @@ class Answer:
     counterexample: str | None = None
     spent: tuple[Budget, ...] = ()  # the budgets that cut saturation short
     profile: Profile | None = None
+    axioms: tuple[str, ...] = ()  # that it rests on
 
     def line(self, row: Any) -> str:
         fields = {"expr": self.expr, "error": self.error and self.error.partition("\n")[0], "check": self.check}
         fields["counterexample"] = self.counterexample
-        return json.dumps({"id": row} | {key: text for key, text in fields.items() if text is not None})
+        axioms = {"axioms": self.axioms} if self.axioms else {}
+        return json.dumps({"id": row} | {key: text for key, text in fields.items() if text is not None} | axioms)
 
 
 @dataclass
@@ -52,6 +54,7 @@ class Tally:
     checks: Counter[str] = field(default_factory=Counter)
     spent: Counter[Budget] = field(default_factory=Counter)
     profiles: list[Profile] = field(default_factory=list)
+    axioms: dict[str, None] = field(default_factory=dict)
 
     def add(self, each: Answer) -> Answer:
         self.rows += 1
@@ -60,16 +63,18 @@ class Tally:
         self.after += each.after
         self.checks.update([each.check] if each.check else [])
         self.spent.update(each.spent)
+        self.axioms.update(dict.fromkeys(each.axioms))
         self.profiles += [each.profile] if each.profile else []
         return each
 
 
 def answer(problem: Problem, settings: Settings, check: bool, profiled: bool = False) -> Answer:
     trace = Trace() if profiled else settings.trace
-    settings = replace(settings, spent=Counter(), trace=trace)
+    settings = replace(settings, spent=Counter(), trace=trace, axioms={})
     value = solve(problem, settings)
     before, after = settings.costs.total([problem.value]), settings.costs.total([value])
     result = Answer(problem.show(value), before=before, after=after, spent=tuple(settings.spent.elements()))
+    result = replace(result, axioms=tuple(settings.axioms))
     if profiled and trace is not None:
         from eqsat.explain import Recording, profile
 
@@ -78,7 +83,7 @@ def answer(problem: Problem, settings: Settings, check: bool, profiled: bool = F
         return result
     from eqsat.rules.prover.check import check_equal
 
-    verdict = check_equal(problem.value, value, problem.facts, settings.mode)
+    verdict = check_equal(problem.value, value, problem.facts, settings.mode, settings.rules.premises)
     point = str(verdict.counterexample) if verdict.counterexample else None
     return replace(result, check=verdict.status, counterexample=point)
 
@@ -102,7 +107,8 @@ def programs(subject: Problem | RowFile, settings: Settings) -> Iterator[str]:
         return
     for number, line in subject:
         try:
-            yield f"; row {json.dumps(row_id(line))}\n(push)\n{egglog_program(parse_row(line), settings)}(pop)\n\n"
+            program = egglog_program(parse_row(line, settings.rules.declared), settings)
+            yield f"; row {json.dumps(row_id(line))}\n(push)\n{program}(pop)\n\n"
         except InputError as error:
             raise locate(error, subject.name, number, line) from None
 
@@ -117,6 +123,7 @@ def _answer_row(
 ) -> tuple[Any, Answer]:
     number, line = numbered
     try:
-        return row_id(line), answer(parse_row(line), _settings(options), check, profiled)
+        settings = _settings(options)
+        return row_id(line), answer(parse_row(line, settings.rules.declared), settings, check, profiled)
     except InputError as error:
         return row_id(line), Answer(error=str(locate(error, file, number, line)))

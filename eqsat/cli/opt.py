@@ -75,9 +75,9 @@ def opt(
         return
     with exporting(export, inputs) as egraphs:
         options = tuning.options(target=target, sequential=sequential or (), egraphs=egraphs, trace=trace, watch=watch)
-        result = optimize(specialize(compiling.load(file, name), flags.numbers(fixed)), **vars(options))
+        result = optimize(specialize(compiling.load(file, name, tuning.rules), flags.numbers(fixed)), **vars(options))
     text = result.text() if emit == "kernel" else getattr(result, emit)()
-    if check and not check_changes(result.changes, quiet):
+    if check and not check_changes(result.changes, quiet, result.settings.rules.premises):
         raise Exit(1)
     with result_stream(output, inputs) as stream:
         stream.write(text)

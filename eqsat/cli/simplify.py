@@ -45,26 +45,29 @@ def simplify(
     from eqsat.cli.batch import Tally, answer, answer_rows, programs
     from eqsat.cli.summary import describe_profile, describe_tally
     from eqsat.lang.rows import RowFile, parse_problem
+    from eqsat.rules.catalog import resting_on
 
     flags.check_apart(output, export, stats_file)
     is_file = flags.names_a_file(source)
     if is_file and (variables or assume):
         raise InputError("--var and --assume are for one expression: each row of a file declares its own")
+    options = tuning.options()
     if emit == "egg":
         if check or export or stats or stats_file:
             raise InputError("--emit egg gives no answer, so --check, --egraph and --stats do not go with it")
         subject = (
-            RowFile.read(Path(source)) if is_file else parse_problem(source, flags.declarations(variables), assume)
+            RowFile.read(Path(source))
+            if is_file
+            else parse_problem(source, flags.declarations(variables), assume, declared=options.declared)
         )
         with result_stream(output, [*tuning.files, Path(source)] if is_file else tuning.files) as stream:
             stream.writelines(programs(subject, replace(tuning, engine="plain").options().settings()))
         return
-    options = tuning.options()
     inputs = tuning.files
     settings, tally = options.settings(), Tally()
     profiled = stats or stats_file is not None
     if not is_file:
-        problem = parse_problem(source, flags.declarations(variables), assume)
+        problem = parse_problem(source, flags.declarations(variables), assume, declared=options.declared)
         with exporting(export, inputs) as egraphs:
             only = tally.add(answer(problem, replace(settings, egraphs=egraphs), check, profiled))
         with result_stream(output, inputs) as stream:
@@ -87,4 +90,6 @@ def simplify(
         describe_profile(combined(tally.profiles), stats, stats_file, inputs)
     if not quiet:
         describe_tally(tally)
+    if tally.axioms and not (quiet and is_file):  # a row says so itself
+        say((resting_on(tally.axioms), "yellow"))
     raise Exit(2 if tally.errors else 1 if tally.checks["different"] else 0)
