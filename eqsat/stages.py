@@ -6,10 +6,12 @@ from functools import partial
 
 from eqsat.ir.dataflow import critical
 from eqsat.ir.freedoms import Freedom, allows
-from eqsat.ir.kernel import Kernel, Watcher, has_barrier, written
+from eqsat.ir.kernel import Kernel, Load, Watcher, has_barrier, walk, written
 from eqsat.ir.machine import Machine, host
+from eqsat.ir.ops import DIVISIONS
 from eqsat.ir.prune import prune
 from eqsat.ir.subscripts import check_subscripts
+from eqsat.ir.values import TRUE, postorder
 from eqsat.ir.work import Work
 from eqsat.loops.cpu.advice import advice
 from eqsat.loops.cpu.cores import on_all_cores
@@ -21,7 +23,7 @@ from eqsat.loops.nests import is_independent, loops_in, size
 from eqsat.loops.ranges import settle_kinds
 from eqsat.loops.site import Pass, run_pass
 from eqsat.saturate.analysis.oracle import RangeOracle
-from eqsat.saturate.kernels import simplify_kernel
+from eqsat.saturate.kernels import divisions, simplify_kernel
 from eqsat.saturate.scope import Change, Scope
 from eqsat.saturate.settings import Settings
 from eqsat.tiles.straighten import straightened
@@ -140,6 +142,22 @@ def straight(kernel: Kernel, context: Context) -> Kernel:
 def tidy(kernel: Kernel, context: Context) -> Kernel:
     """A quick simplification, whose results the next pass reads."""
     return simplify_kernel(kernel, context.settings.for_tidying(), context.changes)
+
+
+def unwrapped(kernel: Kernel, context: Context) -> Kernel:
+    """Tensor compilers let a padded subscript wrap around. Only the late rules see that its mask rules that out."""
+    masked = [each for each in walk(kernel.body) if isinstance(each, Load) and each.guard is not TRUE]
+    divisors = [each.args[1] for each in postorder(load.offset for load in masked) if each.op in DIVISIONS]
+    if not any(each.op == "const" for each in divisors):
+        return kernel
+    settings = context.settings.for_tidying()
+    late = simplify_kernel(
+        kernel, replace(settings, effort=replace(settings.effort, late=True)), changes := list[Change]()
+    )
+    if divisions(late):
+        return kernel
+    context.changes.extend(changes)
+    return late
 
 
 def speculated(kernel: Kernel, context: Context) -> Kernel:

@@ -19,9 +19,11 @@ from eqsat.ir.machine import Machine
 from eqsat.ir.oracle import Oracle
 from eqsat.ir.types import FloatMode
 from eqsat.loops.barriers import converged
+from eqsat.loops.cpu.across import across
 from eqsat.loops.cpu.block import block
-from eqsat.loops.cpu.cut import cut
+from eqsat.loops.cpu.cut import cut, peel
 from eqsat.loops.cpu.free import free
+from eqsat.loops.cpu.layout import layout
 from eqsat.loops.cpu.merge import merge
 from eqsat.loops.cpu.order import reorder
 from eqsat.loops.cpu.pack import pack
@@ -99,11 +101,15 @@ C = Target(
         shaping("mark", each_loop(mark), is_small, named=False),
         shaping("renumber", each_loop(renumber), is_small),
         shaping("tidy", s.tidy, is_small, named=False),
+        shaping("unwrap", s.unwrapped, is_small, named=False),
+        shaping("cut", tidied(peel, repeat=True), is_small),
         shaping("split", tidied(split, repeat=True), is_small),
         shaping("whole", tidied(whole), is_small),
         shaping("speculate", s.speculated, is_small),
         shaping("remember", each_loop(remember), is_small),
+        shaping("layout", tidied(layout), is_small),
         shaping("pack", each_loop(pack), is_small),
+        shaping("layout", tidied(across), is_small),
         shaping("reorder", each_loop(reorder), is_small),
         shaping("cut", tidied(cut, repeat=True), is_small),
         shaping("tighten", each_loop(tighten), is_small),

@@ -13,6 +13,7 @@ from eqsat.fuzz.chains import chains_case
 from eqsat.fuzz.extraction import extraction_case
 from eqsat.fuzz.harness import check_compiler, run_calls, sanitized, vectorized
 from eqsat.fuzz.large_tiles import large_tiles_case
+from eqsat.fuzz.layers import layers_case
 from eqsat.fuzz.mutant import mutant_case
 from eqsat.fuzz.native import native_case
 from eqsat.fuzz.nests import nests_case
@@ -35,6 +36,7 @@ KINDS = {
     "expression": Kind(expression_case, count=1000, patience=10, batch=1500),
     "kernel": Kind(kernel_case, count=50),
     "native": Kind(native_case, builds=vectorized),
+    "layers": Kind(layers_case, count=10, builds=vectorized),
     "nests": Kind(nests_case, count=10, builds=vectorized),
     "chains": Kind(chains_case, count=5),
     "large-tiles": Kind(large_tiles_case, count=5),

@@ -27,7 +27,7 @@ _CPUS = [*MACHINES.values(), *(replace(each, l2_bytes=8 << 10) for each in MACHI
 def nests_case(seed: int, base: Options) -> Case:
     rng = Random(f"nests {seed}")
     text, scalars = random_nest(rng)
-    return Case(text, partial(_check, text, scalars, f"nests_{seed}", base, rng))
+    return Case(text, partial(check_nest, text, scalars, f"nests_{seed}", base, rng))
 
 
 def random_nest(rng: Random) -> tuple[str, dict[str, int]]:
@@ -50,7 +50,7 @@ def random_nest(rng: Random) -> tuple[str, dict[str, int]]:
     return "\n".join([head, f"    assume({limits})", *(f"    {line}" for line in lines)]), sizes
 
 
-def _inside(head: str, lines: list[str]) -> list[str]:
+def inside(head: str, lines: list[str]) -> list[str]:
     return [head, *(f"    {line}" for line in lines)]
 
 
@@ -93,17 +93,17 @@ class _Writer:
             total = rng.choice(["s", target])
             last = self.seldom(target, self.at("c", "j", "i"), self.near("c", "i", "j"), "y[j]", self.at("b", "i", "j"))
             first = self.seldom(f"{self.type}(0)", target, self.near("c", "i", "j"), "x[i]")
-            steps = _inside(heads[2], [f"{total} += {self.term()}"])
+            steps = inside(heads[2], [f"{total} += {self.term()}"])
             if rng.random() < 0.2:  # a second loop of the reduction, which may use what the first has added up
-                steps = _inside(heads[2], [f"t = {rng.choice([total, 'x[r]'])}", "for q in range(2):"])
+                steps = inside(heads[2], [f"t = {rng.choice([total, 'x[r]'])}", "for q in range(2):"])
                 steps.append(f"        {total} += {self.term()} * t")
             body = [f"{total} = {first}", *steps, f"{last} = {total} * 3"]
         else:
             beside = self.seldom("pass", f"x[{order[1]}] += 1", f"{self.near('c', *order[:2])} *= 3")
-            body = [*_inside(heads[2], [f"{target} += {self.term()}"]), beside]
+            body = [*inside(heads[2], [f"{target} += {self.term()}"]), beside]
         outer = self.seldom("pass", f"x[{order[0]}] *= 3", f"{self.at('c', order[0], order[0])} = 1")
-        middle = _inside(heads[1], body)
-        return _inside(heads[0], rng.choice([[outer, *middle], [*middle, outer]]))
+        middle = inside(heads[1], body)
+        return inside(heads[0], rng.choice([[outer, *middle], [*middle, outer]]))
 
     def solver(self) -> list[str]:
         """Each element is a sum over those that were just finished."""
@@ -111,8 +111,8 @@ class _Writer:
         steps = self.rng.choice(["1, j", "1, j", "1, i", "1, j + 1", "i + 1, j", "j + 1, n + 1", "1, min(i, j)"])
         update = f"{target} -= {self.at('c', 'i', 'r')} * {self.at(self.seldom('c', 'a'), *other)}"
         first = self.seldom("pass", f"{target} += {self.near('c', 'i', 'j')}")
-        body = [first, *_inside(f"for r in range({steps}):", [update]), f"{target} *= {self.at('a', 'j', 'j')}"]
-        return _inside(self.loop("i", "m", []), _inside(self.loop("j", "n", ["i"]), body))
+        body = [first, *inside(f"for r in range({steps}):", [update]), f"{target} *= {self.at('a', 'j', 'j')}"]
+        return inside(self.loop("i", "m", []), inside(self.loop("j", "n", ["i"]), body))
 
     def sweep(self) -> list[str]:
         """Stencils in place, and loops whose accesses cross."""
@@ -121,8 +121,8 @@ class _Writer:
             crossing = [self.at("c", "i", "i"), self.at("c", "i", "n + 1 - j"), self.at("c", "i", "9"), "x[j]"]
             terms = [self.seldom(self.near(rng.choice("cca"), "i", "j"), *crossing) for _ in range(rng.randint(1, 4))]
             store = f"{self.at(self.seldom('c', 'a'), 'i', 'j')} = ({' + '.join(terms)}) * y[j]"
-            lines += _inside("if x[j] > 0:", [store]) if rng.random() < 0.15 else [store]
-        return _inside(self.loop("i", "m", []), _inside(self.loop("j", "n", ["i"]), lines))
+            lines += inside("if x[j] > 0:", [store]) if rng.random() < 0.15 else [store]
+        return inside(self.loop("i", "m", []), inside(self.loop("j", "n", ["i"]), lines))
 
     def rows(self) -> list[str]:
         """Sums and recurrences along each row, which may also update what all rows share."""
@@ -138,11 +138,11 @@ class _Writer:
         ]
         body = ["s = y[i]"]
         for _ in range(self.rng.randint(1, 2)):
-            body += _inside(self.loop("j", "n", ["i"]), self.rng.sample(steps, self.rng.randint(1, 2)))
-        return _inside(self.loop("i", "m", []), [*body, f"{self.rng.choice('xy')}[i] = s"])
+            body += inside(self.loop("j", "n", ["i"]), self.rng.sample(steps, self.rng.randint(1, 2)))
+        return inside(self.loop("i", "m", []), [*body, f"{self.rng.choice('xy')}[i] = s"])
 
 
-def _check(text: str, scalars: dict[str, int], name: str, base: Options, rng: Random) -> Trial:
+def check_nest(text: str, scalars: dict[str, int], name: str, base: Options, rng: Random) -> Trial:
     kernel, generator = replace(parse_kernel(text), name=name), np.random.default_rng(rng.getrandbits(64))
     args: dict[str, Any] = dict(scalars)
     for buffer in kernel.buffers:

@@ -41,10 +41,14 @@ def is_independent(effect: Effect) -> bool:
     return isinstance(effect, For) and effect.kind != "range"
 
 
+def is_counted(loop: For) -> bool:
+    """Whether it runs from 0 by 1 to a constant, at least once."""
+    return loop.start is ZERO and loop.stop.op == "const" and loop.stop.data > 0 and loop.step == 1
+
+
 def is_lane_loop(loop: For) -> bool:
     """Whether a loop is like those that tiles become. Its name only steers choices, so a user's loop may have it."""
-    is_counted = loop.start is ZERO and loop.stop.op == "const" and loop.step == 1
-    return is_counted and loop.kind == "range" and name_of(loop.variable) == "lane"
+    return is_counted(loop) and loop.kind == "range" and name_of(loop.variable) == "lane"
 
 
 def perfect_nest(loop: For) -> list[For]:

@@ -14,7 +14,7 @@ from eqsat.loops.strides import stride
 def block(loop: For, site: Site) -> Block | None:
     """A transposition runs in strips, so that each cache line is used up while it is at hand."""
     inner = _partner(loop, site)
-    if inner is None or loops_in(inner.body) or min(map(site.usual_trips, (loop, inner))) <= 2 * LANES:
+    if inner is None or loops_in(inner.body) or min(map(site.usual_trips, (loop, inner))) < LANES:
         return None
     accesses = [access for access, _ in weighted_accesses(inner.body, site)]
     if not any(stride(access, loop, site) == 1 and _jumps(access, inner, site) for access in accesses):

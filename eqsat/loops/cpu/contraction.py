@@ -51,6 +51,7 @@ class Contraction:
     work: Block
     after: Block
     is_parallel: bool = True  # whether tiles of columns may run at once
+    has_free_rows: bool = False  # whether blocks of rows may too
 
     @property
     def summed(self) -> list[Buffer]:
@@ -130,7 +131,14 @@ def _parts(body: Block, site: Site) -> _Parts | None:
         return None
     if any(each.results and not isinstance(each, Load) for each in before):
         return None
-    in_inner, in_after = set(postorder(all_operands(inner))), set(postorder(all_operands(tuple(after))))
+    changed, loaded = written(body), defined(body)
+    for load in [each for each in before if isinstance(each, Load) and each.buffer not in changed]:
+        if not uses(load.operands, loaded) and not uses(all_operands(inner), {load.result}):
+            after.insert(0, load)  # it may as well be loaded again
+            if not uses(all_operands(tuple(before)), {load.result}):
+                before.remove(load)
+    in_inner = set(postorder(all_operands(inner)))
+    in_after = set(postorder(all_operands(tuple(after)))) - defined(tuple(after))
     for load in [each for each in before if isinstance(each, Load) and each.result in in_inner | in_after]:
         home = Buffer(site.fresh(name_of(load.result)).data, load.result.type, (), "variable")
         kept.append(home)
@@ -186,7 +194,7 @@ def legal(nest: Contraction, loops: list[For], site: Site) -> Contraction | None
     body = (*map(Declare, nest.kept), *nest.before, *reduction, *nest.after)
     reads_own_output = not read(reduction).isdisjoint(written(body))
     if all(map(is_independent, old)) and not reads_own_output:
-        return nest
+        return replace(nest, has_free_rows=True)
     if not can_reorder(old, [*nest.around, *pair], body, site):
         return None
     for loop in nest.around:

@@ -5,16 +5,19 @@ The pieces cover the range in order, so any loop may be cut.
 
 from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
 
 from eqsat.ir.kernel import Block, For
 from eqsat.ir.types import INDEX
-from eqsat.ir.values import ZERO, Value, apply, const
+from eqsat.ir.values import ZERO, Value, apply, const, variables
+from eqsat.loops.cpu.boxes import band_of, box_of
 from eqsat.loops.cpu.order import LANES, holds_lanes
 from eqsat.loops.nests import defined, is_lane_loop, loops_in, size, uses, values_in
 from eqsat.loops.site import Site
 from eqsat.loops.thresholds import extreme, margins, threshold
 
 _MOST_SIZE = 400  # of a body that is copied
+_MOST_PIECES = 4
 
 
 def cut(loop: For, site: Site) -> Block | None:
@@ -32,6 +35,23 @@ def cut(loop: For, site: Site) -> Block | None:
     before = [replace(loop, stop=apply("min", low, loop.stop))] if lows else []
     after = [replace(loop, start=apply("max", low, high))] if highs else []
     return (*before, replace(loop, start=low, stop=high), *after)
+
+
+def peel(loop: For, site: Site) -> Block | None:
+    """A box is cut where a test in a reduction changes for good, as in a result that is padded or concatenated."""
+    box = box_of(loop)
+    if size(box.body) > _MOST_SIZE:
+        return None
+    tests = [margin for value in values_in(tuple(loops_in(box.body))) for margin in margins(value)]
+    for each in box.loops:
+        own = [threshold(margin, each, site) for margin in tests if variables(margin) == [each.variable]]
+        points = {site.constant(edge.at) for edge in own if edge}
+        edges = [0, *sorted(at for at in points if at and 0 < at < each.stop.data), each.stop.data]
+        if 2 < len(edges) <= _MOST_PIECES + 1:
+            site.note(each, "is cut into borders and an interior")
+            pieces = (band_of(box, each, const(start), stop - start, site) for start, stop in pairwise(edges))
+            return tuple(effect for piece in pieces for effect in piece.block)
+    return None
 
 
 def _edges(loop: For, start: int, stop: int, site: Site) -> tuple[list[Value], list[Value]]:

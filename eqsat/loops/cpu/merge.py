@@ -25,7 +25,9 @@ def merge(loop: For, site: Site) -> Block | None:
                 label = apply("add", apply("mul", high.variable, low.stop), low.variable)
                 variable = site.fresh(site.labels.get(label, "i"))
                 kind = outer.kind if outer.kind == inner.kind else "range"
-                joined = For(kind, variable, ZERO, apply("mul", high.stop, low.stop), 1, (), place=outer.place)
+                stop = apply("mul", high.stop, low.stop)
+                stop = stop if (count := site.constant(stop)) is None else const(count)
+                joined = For(kind, variable, ZERO, stop, 1, (), place=outer.place)
                 site.note(outer, "is merged with a loop inside it")
                 others = [joined if each is inner else each for each in nest if each is not outer]
                 body = site.substituted(body, {high.variable: ZERO, low.variable: variable})

@@ -7,16 +7,18 @@ from math import ceil, prod
 from eqsat.ir.kernel import Block, For, If
 from eqsat.ir.values import apply, const
 from eqsat.loops.cpu import model
+from eqsat.loops.cpu.boxes import Box, coalesced, evenly, loads_around
 from eqsat.loops.cpu.contraction import Contraction, contractions, legal
 from eqsat.loops.cpu.model import LOAD, MARGIN, MOST_SIZE, OPERATION, STORE, VECTORS
 from eqsat.loops.cpu.panels import Shape, in_panels
 from eqsat.loops.fission import Nest, perfect_nests
-from eqsat.loops.nests import accesses, defined, is_independent, loops_in, nested, size, uses, values_in
+from eqsat.loops.nests import accesses, defined, is_counted, is_independent, loops_in, nested, size, uses, values_in
 from eqsat.loops.site import Site, rewrite
 from eqsat.loops.strides import stride
 
 _MOST_NESTS = 24  # that are tried under one loop
 _MOST_ROWS = 8  # of a tile: each needs a general register for its address
+_FEW_TILES, _LEAST_BLOCK = 2, 256  # cores then share the rows too, in blocks that still pay for a copy each
 _MOST_CACHE = 2 << 20  # a larger one is shared with other cores
 
 
@@ -25,15 +27,29 @@ def pack(loop: For, site: Site) -> Block | None:
         return None
     large = model.with_large_sizes(site)
     for nest in islice(perfect_nests(Nest((), [loop], loop.body, ()), site), _MOST_NESTS):
-        plans = [(*_best_shape(each, large), each) for each in contractions(nest.loops, nest.body, site)]
-        for cost, shape, found in sorted(plans, key=lambda plan: plan[0]):
-            if cost * MARGIN < _without_panels(found, large) and (checked := legal(found, nest.loops, site)):
+        forms = [(form, each) for form in _forms(nest, site) for each in contractions(form.loops, form.body, site)]
+        plans = [(*_best_shape(each, large), form, each) for form, each in forms]
+        for cost, shape, form, found in sorted(plans, key=lambda plan: plan[0]):
+            if cost * MARGIN < _without_panels(found, large) and (checked := legal(found, form.loops, site)):
                 site.note(
                     found.columns, f"runs in register tiles of {shape.rows} by {shape.columns} over a packed copy"
                 )
-                tiled = _tiled(checked, shape, nest, site)
+                tiled = _tiled(checked, shape, form, site)
                 return (*rewrite(nest.before, site, pack), *tiled, *rewrite(nest.after, site, pack))
     return None
+
+
+def _forms(nest: Nest, site: Site) -> list[Nest]:
+    """The loops of a box that move the same operands may run as one, which is longer."""
+    boxes = [Box(nest.loops, nest.body)]
+    loads = [load for load, around in loads_around(nest.body) if around]
+    if all(is_independent(each) and is_counted(each) for each in nest.loops):
+        groups: dict[tuple[bool, ...], list[For]] = {}
+        for loop in nest.loops:
+            groups.setdefault(tuple(uses(load.operands, {loop.variable}) for load in loads), []).append(loop)
+        for group in [group for moved, group in groups.items() if group[1:] and any(moved) and not all(moved)][:2]:
+            boxes += [coalesced(box, group, site) for box in boxes]
+    return [nest._replace(loops=box.loops, body=box.body) for box in boxes]
 
 
 def _tiled(found: Contraction, shape: Shape, nest: Nest, site: Site) -> Block:
@@ -104,9 +120,16 @@ def _best_shape(nest: Contraction, site: Site) -> tuple[float, Shape]:
     inner = prod(each.stop.data for each in nest.inner)
     step_bytes = sum(each.buffer.element_bytes for each in nest.column_loads) * width * inner
     row_bytes = sum(each.element_bytes for each in nest.kept) * width
-    most_rows, most_steps = (site.oracle.bounds(each.trips)[1] for each in (nest.rows, nest.steps))
-    block = ceil(max(1, min(cache // 8 // row_bytes, most_rows)) / height) * height
-    return cost, Shape(height, width, block, max(1, min(cache // 4 // step_bytes, most_steps)))
+    most_rows = cache // 8 // row_bytes if columns > _FEW_TILES * width else min(cache // 8 // row_bytes, _LEAST_BLOCK)
+    block = _pieces(nest.rows, most_rows, height, site)
+    return cost, Shape(height, width, block, _pieces(nest.steps, cache // 4 // step_bytes, 1, site))
+
+
+def _pieces(loop: For, most: int, unit: int, site: Site) -> int:
+    """How many of the loop's iterations go into a block: a multiple of the unit."""
+    least, longest = (max(1, ceil(trips / unit)) for trips in site.oracle.bounds(loop.trips))
+    most = max(1, ceil(most / unit))
+    return unit * (evenly(longest, most) if least == longest else min(most, longest))
 
 
 def _without_panels(nest: Contraction, site: Site) -> float:

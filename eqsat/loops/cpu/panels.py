@@ -8,7 +8,8 @@
                 for each tile of rows: run the block in registers
             what comes after the reduction, from `sums`
 
-A ragged tile repeats its last row or column, and nothing reads those results. Each sum keeps its order.
+A ragged tile is filled up with zeros, or repeats its last row or column, and
+nothing reads those results. Each sum keeps its order.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from math import gcd, prod
 
-from eqsat.ir.kernel import Block, Buffer, Declare, For, If, Load, Store, map_accesses, name_of
+from eqsat.ir.kernel import Block, Buffer, Declare, For, If, Load, LoopKind, Store, map_accesses, name_of, written
 from eqsat.ir.values import ONE, ZERO, Value, apply, const, row_major, substitute
 from eqsat.loops.cpu.contraction import Contraction
 from eqsat.loops.nests import nested, uses
@@ -83,8 +84,17 @@ class _Tiler:
         self.row_tiles, self.tile = self.rows.pieces(shape.rows, name_of(rows.variable), site)
         hull = self._hull(nest.steps, self.rows)
         self.step_blocks, self.steps = hull.pieces(shape.depth, name_of(nest.steps.variable), site)
+        self.kind: LoopKind = "grid" if nest.has_free_rows else "range"
+        self.is_rectangle = not uses(columns.operands, {rows.variable})
         self.sums = {each: self._array(each, "sums", shape.height) for each in nest.kept}
         depth = shape.depth * prod(each.stop.data for each in nest.inner)
+        # Sums that all start alike need no clearing, and if one block of steps does it they start in the registers.
+        self.starts_alike = all(isinstance(each, Store) and each.value.op == "const" for each in nest.before) and (
+            written(nest.before) == set(nest.kept)
+        )
+        is_one_block = not nest.outer and site.constant(self.step_blocks.stop) == 1
+        is_level = not uses(nest.steps.operands, {rows.variable}) and nest.summed == nest.kept
+        self.starts_in_registers = self.starts_alike and is_one_block and is_level
         self.panels = {load.result: self._array(load.buffer, "panel", depth) for load in nest.column_loads}
 
     def _array(self, like: Buffer, role: str, rows: int) -> Buffer:
@@ -116,13 +126,12 @@ class _Tiler:
         steps = (*map(Declare, self.panels.values()), *packing, *nested([self.row_tiles], self._tile()))
         block = (
             *map(Declare, self.sums.values()),
-            *self._clearing(),
-            *self._each_element(nest.before),
+            *(() if self.starts_in_registers else self._starting()),
             *nested([*(replace(each, kind="range") for each in nest.outer), self.step_blocks], steps),
             *self._each_element(nest.after),
         )
         tiles = replace(self.column_tiles, kind="grid" if nest.is_parallel else "range", place=nest.columns.place)
-        return nested([tiles, self.row_blocks], block)
+        return nested([tiles, replace(self.row_blocks, kind=self.kind)], block)
 
     def _in(self, block: Block, arrays: dict[Buffer, Buffer], row: Value, column: Value) -> Block:
         """The block with an element of an array for each of some variables."""
@@ -135,14 +144,22 @@ class _Tiler:
     def _each_element(self, block: Block) -> Block:
         rows, columns = self.nest.rows, self.nest.columns
         row, column = apply("sub", rows.variable, self.rows.start), apply("sub", columns.variable, self.columns.start)
-        return nested([self.rows.around(rows), self.columns.of(columns)], self._in(block, self.sums, row, column))
+        block, kind = self._in(block, self.sums, row, column), self.kind
+        rows, columns = replace(self.rows.around(rows), kind=kind), replace(self.columns.of(columns), kind=kind)
+        if not self.is_rectangle:
+            return nested([rows, columns], block)
+        lanes = replace(_lane_loop(self.shape.columns, self.site), kind=kind, place=columns.place)
+        whole = self.site.substituted(block, {columns.variable: apply("add", self.columns.start, lanes.variable)})
+        fits = apply("le", apply("add", self.columns.start, self.width), self.columns.stop)
+        return (If(fits, nested([rows, lanes], whole), nested([rows, columns], block)),)
 
-    def _clearing(self) -> Block:
-        """So that ragged tiles work on zeros, and not on what may be slow to compute with."""
+    def _starting(self) -> Block:
+        """Ragged tiles work on numbers too, and not on what may be slow to compute with."""
         row, lane = self.site.fresh("row"), _lane_loop(self.shape.columns, self.site)
         rows = For("range", row, ZERO, apply("mul", self.row_tiles.stop, const(self.shape.rows)), 1, ())
         zeros = tuple(Store(each, (), const(0, each.type)) for each in self.sums)
-        return nested([rows, lane], self._in(zeros, self.sums, row, lane.variable))
+        first, then = (self.nest.before, ()) if self.starts_alike else (zeros, self._each_element(self.nest.before))
+        return nested([rows, lane], self._in(first, self.sums, row, lane.variable)) + then
 
     def _in_panel(self, column: Value) -> tuple[Value]:
         nest = self.nest
@@ -151,27 +168,32 @@ class _Tiler:
         return (row_major(subscripts, [ZERO, *(each.stop for each in nest.inner), self.width]),)
 
     def _packing(self, load: Load) -> Block:
-        """A few columns at a time, or all at once if they lie side by side."""
-        nest, site, start = self.nest, self.site, self.columns.start
+        """Columns that lie side by side are copied a row at a time, and others a few columns at a time."""
+        nest, site, start, panel = self.nest, self.site, self.columns.start, self.panels[load.result]
         steps = [self.steps.around(nest.steps), *(replace(each, kind="range") for each in nest.inner)]
 
-        def copy(lanes: For, first: Value, ragged: Block | None = None) -> Block:
-            """Of the columns from `first` on. `ragged` runs instead, if it is given and some are past the end."""
-            position = apply("add", first, lanes.variable)
-            both = load, Store(self.panels[load.result], self._in_panel(position), load.result)
-            whole, clamped = (
-                nested([*steps, lanes], site.substituted(both, {nest.columns.variable: column}))
-                for column in (apply("add", start, position), self.columns.clamped(position))
-            )
-            fits = apply("le", apply("add", apply("add", start, first), lanes.stop), self.columns.stop)
-            return (If(fits, whole, ragged or clamped),)
+        def copy(lanes: For, position: Value, column: Value) -> Block:
+            both = load, Store(panel, self._in_panel(position), load.result)
+            return nested([lanes], site.substituted(both, {nest.columns.variable: column}))
 
+        def fits(count: Value) -> Value:
+            return apply("le", apply("add", start, count), self.columns.stop)
+
+        if stride(load, nest.columns, site) == 1:
+            lanes = _lane_loop(self.shape.columns, site)
+            at, some = lanes.variable, replace(lanes, kind="grid", stop=apply("sub", self.columns.stop, start))
+            whole, part = (copy(each, at, apply("add", start, at)) for each in (lanes, some))
+            zeros = nested([lanes], (Store(panel, self._in_panel(at), const(0, panel.type)),))
+            return (If(fits(self.width), nested(steps, whole), nested(steps, zeros + part)),)
         # gcc takes very long to vectorize a copy of several rows of narrow elements.
-        streams = _lane_loop(gcd(_STREAMS, self.shape.columns) if load.buffer.type.bits >= 32 else 1, site)
-        groups = For("range", site.fresh("group"), ZERO, const(self.shape.columns // streams.stop.data), 1, ())
-        grouped = nested([groups], copy(streams, apply("mul", groups.variable, streams.stop)))
-        is_contiguous = stride(load, nest.columns, site) == 1
-        return copy(_lane_loop(self.shape.columns, site), ZERO, grouped) if is_contiguous else grouped
+        lanes = _lane_loop(gcd(_STREAMS, self.shape.columns) if load.buffer.type.bits >= 32 else 1, site)
+        groups = For("range", site.fresh("group"), ZERO, const(self.shape.columns // lanes.stop.data), 1, ())
+        first = apply("mul", groups.variable, lanes.stop)
+        at = apply("add", first, lanes.variable)
+        whole, part = (
+            nested(steps, copy(lanes, at, each)) for each in (apply("add", start, at), self.columns.clamped(at))
+        )
+        return nested([groups], (If(fits(apply("add", first, lanes.stop)), whole, part),))
 
     def _tile(self) -> Block:
         """Where the rows' reductions differ in length, what they do not share is done row by row."""
@@ -206,7 +228,7 @@ class _Tiler:
         block = (
             *(nested([row, self.steps.of(head), *inner], alone) if uses([head.start], {nest.rows.variable}) else ()),
             *map(Declare, registers.values()),
-            *nested([row, column], in_sums(loads) + in_registers(stores)),
+            *nested([row, column], in_registers(nest.before if self.starts_in_registers else in_sums(loads) + stores)),
             *nested([self.steps.of(shared), *inner, row], step(in_registers(nest.work))),
             *nested([row, column], in_registers(loads) + in_sums(stores)),
             *(nested([row, self.steps.of(tail), *inner], alone) if uses([tail.stop], {nest.rows.variable}) else ()),

@@ -1,0 +1,47 @@
+"""Gives the reductions in a box their operands, and their iterations, in the order that suits vectors."""
+
+from functools import partial
+
+from eqsat.ir.kernel import Block, Buffer, For
+from eqsat.loops.cpu import planes
+from eqsat.loops.cpu.boxes import Box, box_of
+from eqsat.loops.cpu.model import MOST_SIZE
+from eqsat.loops.cpu.reductions import reductions_in
+from eqsat.loops.cpu.tables import operands, tabulated
+from eqsat.loops.nests import loops_in, size
+from eqsat.loops.site import Site, rewrite
+
+
+def layout(loop: For, site: Site, tables: frozenset[Buffer] = frozenset()) -> Block | None:
+    """What each iteration of an outer loop has to itself is laid out inside that loop, where it is smaller.
+
+    Two loops stay together, as a register tile needs.
+    """
+    box = box_of(loop)
+    if not box.loops or not loops_in(box.body) or size(box.body) > MOST_SIZE:
+        return None
+    made = set(tables)
+    block = _with_table(box, site, made) or _with_plane(box, site, made)
+    return block and rewrite(block, site, partial(layout, tables=frozenset(made)))
+
+
+def _with_table(box: Box, site: Site, tables: set[Buffer]) -> Block | None:
+    for operand in operands(box, site):
+        is_own = any(axis.position is box.loops[0] and not axis.window for axis in operand.axes)
+        if not (is_own and len(box.loops) > 2) and (block := tabulated(box, operand, site, tables)):
+            return block
+    return None
+
+
+def _with_plane(box: Box, site: Site, tables: set[Buffer]) -> Block | None:
+    """Of several reductions, all but the last are taken out anyway, since a register tile serves only one."""
+    found = list(reductions_in(box)) if len(box.loops) > 1 else []
+    for reduction in found:
+        length = planes.pitch(reduction, tables, site)
+        if len(box.loops) > 2 and not planes.is_shared(reduction, box.loops[0]):
+            continue
+        if length and planes.pays(reduction, length, site):
+            return planes.taken_out(reduction, length, site)
+        if reduction is not found[-1] and planes.is_product(reduction):
+            return planes.taken_out(reduction, None, site)
+    return None
