@@ -36,6 +36,7 @@ from eqsat.loops.cpu.unswitch import unswitch
 from eqsat.loops.cpu.versions import versions
 from eqsat.loops.gpu.distribute import distribute
 from eqsat.loops.gpu.formats import without_capital_f
+from eqsat.loops.gpu.spread import fill
 from eqsat.loops.gpu.team import launchable
 from eqsat.loops.gpu.vectors import vectorize
 from eqsat.loops.independence import mark
@@ -142,6 +143,7 @@ CUDA = Target(
         _SEQUENTIAL,
         shaping("spread", s.spread_out, s.is_unplaced),
         shaping("distribute", each_loop(distribute), lambda _, context: "threads" not in context.levels),
+        shaping("spread", each_loop(fill), lambda _, context: not context.levels),
         shaping("spread", s.noted_serial, s.is_unplaced),
         shaping("whole", each_loop(partial(whole, launched=True))),
         _TEAM,

@@ -1,10 +1,11 @@
-"""Spreads the independent outer loops of a kernel that has no `grid` over a GPU, one thread for each iteration."""
+"""Spreads the independent outer loops of a kernel that has no `threads` over a GPU, one thread for each iteration."""
 
 from dataclasses import replace
 
-from eqsat.ir.kernel import Assume, Block, For, If, Kernel, Load, written
-from eqsat.ir.values import ONE, ZERO, apply, const, unravel
-from eqsat.loops.nests import accesses, is_independent, perfect_nest
+from eqsat.ir.kernel import Assume, Block, Declare, Effect, For, If, Kernel, Load, walk, written
+from eqsat.ir.values import ONE, ZERO, Value, apply, const, unravel
+from eqsat.loops.independence import mark
+from eqsat.loops.nests import accesses, is_independent, loops_in, perfect_nest
 from eqsat.loops.ranges import from_zero, in_order
 from eqsat.loops.site import Site
 from eqsat.loops.strides import stride
@@ -25,17 +26,26 @@ def obstacle(kernel: Kernel) -> str | None:
     return None
 
 
+def fill(loop: For, site: Site) -> Block | None:
+    """The instances of a `grid` that would be blocks of one thread become threads."""
+    if loop.kind != "grid" or any(map(_needs_a_block, walk(loop.body))):
+        return None
+    (marked,) = mark(loop, site)
+    assert isinstance(marked, For)
+    taken = {each.variable for each in _flat_nest(marked, site)[0]}
+    if any(is_independent(each) and each.variable not in taken for each in loops_in((loop,))):
+        return None  # it would lose instances, so an inner one is filled, if any
+    return spread(marked, site)
+
+
+def _needs_a_block(effect: Effect) -> bool:
+    is_threads = isinstance(effect, For) and effect.kind == "threads"
+    return is_threads or effect.is_barrier or (isinstance(effect, Declare) and effect.buffer.space == "shared")
+
+
 def spread(loop: For, site: Site) -> Block:
     """Neighbouring threads take neighbouring iterations of the loop whose accesses coalesce best."""
-    nest: list[For] = []
-    total = ONE
-    for each in perfect_nest(loop):
-        counted = site.oracle.bounds(each.trips)[0] >= 0
-        more = apply("mul", total, each.trips if counted else apply("max", each.trips, ZERO))
-        if not is_independent(each) or not site.has_room(each.start, each.stop, more):
-            break
-        nest.append(each)
-        total = more
+    nest, total = _flat_nest(loop, site)
     if not nest:
         site.note(loop, "runs in one thread: its iterations are not proved independent, or not bounded")
         return (replace(loop, kind="range", body=in_order(loop.body)),)
@@ -51,6 +61,20 @@ def spread(loop: For, site: Site) -> Block:
     threads = For("threads", thread, ZERO, _THREADS, 1, (guarded,), place=loop.place)
     blocks = apply("floordiv", apply("add", total, apply("sub", _THREADS, ONE)), _THREADS)
     return (For("grid", block, ZERO, blocks, 1, (threads,), place=loop.place),)
+
+
+def _flat_nest(loop: For, site: Site) -> tuple[list[For], Value]:
+    """The independent loops that one number can count, and how many iterations they have together."""
+    nest: list[For] = []
+    total = ONE
+    for each in perfect_nest(loop):
+        counted = site.oracle.bounds(each.trips)[0] >= 0
+        more = apply("mul", total, each.trips if counted else apply("max", each.trips, ZERO))
+        if not is_independent(each) or not site.has_room(each.start, each.stop, more):
+            break
+        nest.append(each)
+        total = more
+    return nest, total
 
 
 def _neighbours(loop: For, site: Site) -> int:
