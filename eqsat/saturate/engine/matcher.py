@@ -105,7 +105,7 @@ def rewrites(instance: Instance, ring: bool) -> list[Rewrite]:
 def is_covered(rule: Rule, ring: bool = True) -> bool:
     """Whether the normal form does all that the rule would, so that the default engine never runs it."""
     instances = (each for typing in rule.typings for each in rule.instances_within(typing))
-    return not any(rewrites(instance, ring) for instance in instances) and bool(rule.instances)
+    return not any(rewrites(each, ring) for each in instances) and any(not each.obstacle for each in rule.instances)
 
 
 class Rulebook:
