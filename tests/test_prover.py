@@ -25,7 +25,7 @@ from eqsat.rules.syntax import parse_rules
 
 GOOD = "good [index]: x // A // B => x // (A * B)  when B > 0\n"
 BAD = "bad [index]: (a - (b - c)) + c => a - b\n"
-OPEN = "open [f32, fast]: sin(x) * sin(x) + cos(x) * cos(x) => 1.0\n"
+OPEN = "open [f32, fast]: abs(erf(x)) <= 2.0 * abs(x) => True\n"
 
 
 def parse(text):

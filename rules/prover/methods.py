@@ -13,6 +13,7 @@ from eqsat.ir.types import BOOL, I64, INDEX
 from eqsat.ir.values import Value, all_of, const, make, variables
 from eqsat.rules.prover.claims import Claim, Point
 from eqsat.rules.prover.encoding import Encoding, Unsupported
+from eqsat.rules.prover.identities.proof import by_identities
 from eqsat.rules.prover.integers import Integers
 from eqsat.rules.prover.paths import Path, explore
 from eqsat.rules.prover.reals import RealEncoding, RoundedEncoding
@@ -31,7 +32,8 @@ _BLASTING = ("simplify", "propagate-values", "fpa2bv", "simplify", "propagate-va
 def methods(claim: Claim) -> list[Method]:
     """Those that apply, the likeliest first."""
     if claim.over_reals:
-        return [over_reals]
+        has_library = any(value.op in LIBRARY for value in claim.values)
+        return [by_identities, over_reals] if has_library else [over_reals, by_identities]
     if claim.has_floats:
         return [by_rounding, quickly, by_cases, patiently]
     if any(value.type is INDEX or value.op in DIVISIONS for value in claim.values):

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 
 Monomial = tuple[int, ...]  # its unknowns in order, each as often as its exponent says
 _MAX_TERMS = 2000
@@ -54,6 +57,10 @@ class Polynomial:
     def primitive(self) -> Polynomial:
         content = self.content
         return Polynomial((monomial, k // content) for monomial, k in self.terms.items()) if content > 1 else self
+
+    def shared(self) -> Monomial:
+        """The greatest monomial that divides every term."""
+        return tuple(sorted(reduce(operator.and_, map(Counter, self.terms)).elements()))
 
     def substitute(self, values: Mapping[int, Polynomial]) -> Polynomial:
         if not any(each in values for monomial in self.terms for each in monomial):

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from eqsat.ir.values import FALSE, TRUE
 from eqsat.rules.prover.claims import Claim, rule_claim
+from eqsat.rules.prover.identities.angles import refute_at_angles
 from eqsat.rules.prover.methods import Method, attempt, methods
 from eqsat.rules.prover.sampling import confirm, sample
 from eqsat.rules.prover.solver import Solver
+from eqsat.rules.prover.uninterpreted import decide_uninterpreted, is_uninterpreted
 from eqsat.rules.prover.verdict import Counterexample, Status, Verdict
 from eqsat.rules.syntax import Instance, Rule
 
@@ -21,6 +23,14 @@ def prove_rule(rule: Rule) -> list[Verdict]:
 
 def _prove_instance(solver: Solver, instance: Instance) -> Verdict:
     claim, before = rule_claim(instance), solver.effort
+    if instance.rule.is_axiom:
+        return Verdict(instance.rule.name, instance.types, "proved", axioms=(instance.rule.name,))
+    if is_uninterpreted(claim):
+        status, counterexample, axioms = decide_uninterpreted(solver, claim, instance.rule.premises)
+        over_reals = claim.over_reals and status == "proved"
+        return Verdict(
+            instance.rule.name, instance.types, status, over_reals, counterexample, solver.effort - before, axioms
+        )
     status, counterexample = decide(solver, claim)
     over_reals = claim.over_reals and status == "proved"
     return Verdict(instance.rule.name, instance.types, status, over_reals, counterexample, solver.effort - before)
@@ -34,7 +44,10 @@ def decide(solver: Solver, claim: Claim) -> tuple[Status, Counterexample | None]
     absurd = replace(claim, left=TRUE, right=FALSE, needs=TRUE)
     if not met and attempt(solver, absurd, methods(absurd)) == "proved":
         return "vacuous", None
-    return settle(solver, claim, methods(claim), claim)
+    status, counterexample = settle(solver, claim, methods(claim), claim)
+    if status == "unknown" and claim.over_reals and (counterexample := refute_at_angles(solver, claim)):
+        return "refuted", counterexample
+    return status, counterexample
 
 
 def settle(solver: Solver, claim: Claim, ways: Iterable[Method], tested: Claim) -> tuple[Status, Counterexample | None]:

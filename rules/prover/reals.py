@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
-from itertools import product
 from typing import NamedTuple
 
 import z3
@@ -22,10 +21,6 @@ class RealEncoding(Encoding):
     """Floats are real numbers, and nothing is rounded."""
 
     floats = "real"
-
-    def __init__(self, context: Expr) -> None:
-        super().__init__(context)
-        self._powers: dict[str, list[tuple[Expr, Expr]]] = {}  # each after its exponent
 
     def same(self, left: Value, right: Value) -> Expr:
         if isinstance(self(left), float) or isinstance(self(right), float):
@@ -55,25 +50,7 @@ class RealEncoding(Encoding):
             root = self.opaque("sqrt", type_, args)
             self.axioms.append(z3.Implies(args[0] >= 0, z3.And(root >= 0, root * root == args[0])))
             return root if op == "sqrt" else 1 / root
-        if op in ("exp", "exp2"):
-            return self._exponential(op, type_, args[0])
-        if op in ("log", "log2"):
-            logarithm = self.opaque(op, type_, args)
-            inverse = self._exponential(op.replace("log", "exp"), type_, logarithm)
-            self.axioms.append(z3.Implies(args[0] > 0, inverse == args[0]))
-            return logarithm
         return super().encode(value, args)
-
-    def _exponential(self, op: str, type_: Type, x: Expr) -> Expr:
-        """Known to be positive and rising, and to turn sums into products."""
-        power = self.opaque(op, type_, [x])
-        known = self._powers.setdefault(op, [(self.constant(0, type_), self.constant(1, type_))])
-        self.axioms += [power > 0, *(z3.And((x < y) == (power < q), (x == y) == (power == q)) for y, q in known)]
-        known.append((x, power))
-        for (a, p), (b, q), (c, r) in product(known, repeat=3):
-            if any(x is each for each in (a, b, c)):
-                self.axioms.append(z3.Implies(a + b == c, p * q == r))
-        return power
 
     def _convert(self, op: str, x: Expr, source: Type, target: Type) -> Expr:
         if op == "cast" and BOOL in (source, target):

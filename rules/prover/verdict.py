@@ -32,6 +32,7 @@ class Verdict:
     counterexample: Counterexample | None = None
     effort: int = 0  # in the solver's own steps, which do not depend on the machine's load
     axioms: tuple[str, ...] = ()  # that it rests on. An axiom rests on itself
+    where: str = ""  # the rule is proved where this holds beside its guard, even if it is refuted elsewhere
 
     @property
     def label(self) -> str:
@@ -54,4 +55,5 @@ class Verdict:
                 return "vacuous: the guard can never hold"
 
     def __str__(self) -> str:
-        return f"{self.label} is {self.finding}"
+        where = f"{',' if self.status == 'proved' else '. It holds'} where {self.where}" if self.where else ""
+        return f"{self.label} is {self.finding}{where}"

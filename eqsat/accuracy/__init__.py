@@ -1,0 +1,1 @@
+"""`--objective accuracy`: of the forms that rules lead to, the one with the least error on samples."""

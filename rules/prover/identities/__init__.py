@@ -1,0 +1,1 @@
+"""Identities of real functions: roots, exponentials, logarithms, the circle and their inverses. Start at `proof`."""
