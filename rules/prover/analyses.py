@@ -16,6 +16,7 @@ from eqsat.ir import ranges
 from eqsat.ir.exact import operate, unwrapped
 from eqsat.ir.ops import COMPARISONS, DIVISIONS, OPS
 from eqsat.ir.types import BOOL, Type
+from eqsat.rules.prover.known_bits import bit_obligations, prove_bits
 from eqsat.rules.prover.paths import Path, explore
 from eqsat.rules.prover.solver import Solver
 from eqsat.rules.prover.trials import LEMMAS, Draw, Symbolic, Trial, Unsound
@@ -60,6 +61,13 @@ def _wrapped(trial: Trial) -> None:
     a = trial.around(x)
     result = trial.seek(Type.wrap(type_, x))
     trial.expect(trial.call(trial.module.wrapped, a, type_), result)
+
+
+def _lowest_bit(trial: Trial) -> None:
+    """What the proof of `bits.of_range` takes from arithmetic."""
+    stride, steps = trial.number(1), trial.number()
+    if not trial.divides(stride & -stride, stride * steps):
+        raise Unsound(stride & -stride, "a divisor")
 
 
 def _scaled_sum(trial: Trial) -> None:
@@ -133,7 +141,12 @@ def _table_entry(op: str, trial: Trial) -> None:
     (_shift if op in ("shl", "shr") else _forward)(getattr(trial.module, function.__name__), op, trial)
 
 
-def obligations() -> dict[str, Obligation]:
+def obligations() -> list[str]:
+    """The names of all that there is to prove, of the ranges and of the known bits."""
+    return [*_range_obligations(), *bit_obligations()]
+
+
+def _range_obligations() -> dict[str, Obligation]:
     """In order: a proof may use the lemmas that come before it, in place of running them."""
     tables = {
         "LOGIC": _logic,
@@ -147,6 +160,7 @@ def obligations() -> dict[str, Obligation]:
         "meet": _meet,
         "join": _join,
         "wrapped": _wrapped,
+        "lowest_bit": _lowest_bit,
         "scaled_sum": _scaled_sum,
         "unscaled": _unscaled,
         **{name: partial(_lemma, name) for name in LEMMAS},
@@ -156,9 +170,11 @@ def obligations() -> dict[str, Obligation]:
 
 
 def prove_analysis(name: str, source: str | None = None) -> Verdict:
-    """The verdict on one of the `obligations`. `source` stands in for the text of `ranges`."""
+    """The verdict on one of the `obligations`. `source` stands in for the text of `ranges`, or of `bits`."""
+    if name in bit_obligations():
+        return prove_bits(name, source)
     code = compile(source or inspect.getsource(ranges), ranges.__file__, "exec")
-    every = obligations()
+    every = _range_obligations()
     obligation, plain = every[name], _load(code)
     # Truth values are few enough to do without lemmas, which would not say that an answer is one.
     lemmas = [] if name.startswith("LOGIC") else list(every)[: list(every).index(name)]
