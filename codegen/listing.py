@@ -17,6 +17,7 @@ from eqsat.ir.kernel import (
     Kernel,
     Load,
     Lowered,
+    Opaque,
     Print,
     Store,
     Warp,
@@ -81,6 +82,9 @@ class _Listing:
                         [self.operand(each).text for each in effect.operands],
                     )
                     yield f"{indent}{target}WARP {op} {', '.join(operands)} WIDTH {width}"
+                case Opaque(result, name, args):
+                    operands = [arg.name if isinstance(arg, Buffer) else self.operand(arg).text for arg in args]
+                    yield f"{indent}{f'{result.data} = ' if result else ''}OPAQUE {name}({', '.join(operands)})"
                 case Barrier():
                     yield f"{indent}BARRIER"
                 case Print(values=values):

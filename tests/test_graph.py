@@ -46,7 +46,7 @@ def test_the_schema_takes_our_graphs_and_refuses_wrong_ones():
 
 def test_the_version_1_samples_have_every_kind_of_node_and_keep_their_meaning():
     nodes = [node for path in SAMPLE.parent.glob("graph-v1*.json") for node in json.loads(path.read_text())["nodes"]]
-    assert {NODES[node["op"]] for node in nodes} == set(NODES.values())
+    assert {NODES[node["op"]] for node in nodes} == set(NODES.values()) - {NODES["opaque"]}
     interpret(load_kernel(TILES), {"x": (x := np.arange(10, 14))}, (printed := []).append)
     assert (x.tolist(), printed) == ([12, 13, 11, 10], ["thread 0: 13\n", "thread 1: 10\n"])
     for kernel in (load_kernel(SAMPLE), parse_kernel(show_kernel(load_kernel(SAMPLE)))):
@@ -91,7 +91,7 @@ def test_a_long_chain_listed_backwards_needs_no_recursion():
 @pytest.mark.parametrize(
     ("old", "new", "place", "cause"),
     [
-        ('"version": 1', '"version": 2', "1:27", "version 2 of eqsat-graph"),
+        ('"version": 1', '"version": 3', "1:27", "version 3 of eqsat-graph"),
         ('"eqsat-graph"', '"onnx"', "1:2", "not a kernel graph"),
         ('"sample"', '"f(); int g"', "1:41", "cannot be a name"),
         ('{"op": "else"},', '{"op": "else"}', "25:3", "malformed"),

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from eqsat.cli.lines import Line, attempt
 from eqsat.expressions import egglog_program, solve
 from eqsat.ir.source import InputError
 from eqsat.lang.rows import Problem, RowFile, locate, parse_row, row_id
@@ -89,15 +90,22 @@ def answer(problem: Problem, settings: Settings, check: bool, profiled: bool = F
 
 
 def answer_rows(
-    rows: RowFile, options: Options, check: bool, jobs: int | None, profiled: bool = False
+    file: str,
+    batches: Iterable[Sequence[Line]],
+    options: Options,
+    check: bool,
+    jobs: int | None,
+    profiled: bool = False,
 ) -> Iterator[tuple[Any, Answer]]:
     """Each row's id and answer, in order. No answer depends on another row, or on `jobs`."""
     from eqsat.system.pool import cores, in_order
 
     _settings.cache_clear()  # a file of rules may have changed
-    jobs = min(jobs or cores(), len(rows) // _ROWS_FOR_A_PROCESS)
-    each, failed = partial(_answer_row, rows.name, options, check, profiled), partial(_failed_row, rows.name)
-    return in_order(each, rows, jobs, failed, _ROWS_IN_A_TASK, forked=True)
+    _settings(options)  # and may change again while the rows come
+    each, failed = partial(_answer_row, file, options, check, profiled), partial(_failed_row, file)
+    for rows in batches:
+        workers = min(jobs or cores(), len(rows) // _ROWS_FOR_A_PROCESS)
+        yield from in_order(each, rows, workers, failed, _ROWS_IN_A_TASK, forked=True)
 
 
 def programs(subject: Problem | RowFile, settings: Settings) -> Iterator[str]:
@@ -122,8 +130,9 @@ def _answer_row(
     file: str, options: Options, check: bool, profiled: bool, numbered: tuple[int, str]
 ) -> tuple[Any, Answer]:
     number, line = numbered
-    try:
-        settings = _settings(options)
-        return row_id(line), answer(parse_row(line, settings.rules.declared), settings, check, profiled)
-    except InputError as error:
-        return row_id(line), Answer(error=str(locate(error, file, number, line)))
+    settings = _settings(options)
+    result = attempt(lambda text: answer(parse_row(text, settings.rules.declared), settings, check, profiled), line)
+    if isinstance(result, InputError):
+        line = line.encode(errors="replace").decode()
+        result = Answer(error=str(locate(result, file, number, line)))
+    return row_id(line), result

@@ -21,6 +21,9 @@ _Target = Annotated[
 _Sequential = Annotated[
     list[str] | None, Option(metavar="grid|threads", help="Run this level as plain loops, in its first instance.")
 ]
+_Lines = Annotated[
+    bool, Option("--lines", help="Answer a graph on each line, as it arrives. A .jsonl file implies this.")
+]
 _PrintAfter = Annotated[
     list[str] | None, Option(metavar="STAGE|all", help="Show the kernel after this stage, on standard error.")
 ]
@@ -30,8 +33,9 @@ def opt(
     file: flags.KernelFile,
     tuning: flags.Tuning,
     compiling: flags.Compiling,
-    emit: Annotated[_Form | None, Option(help="What to write.  [default: c, or cuda for a CUDA file]")] = None,
+    emit: Annotated[_Form | None, Option(help="What to write.  [default: c; cuda for CUDA; json for --lines]")] = None,
     output: Output = None,
+    lines: _Lines = False,
     target: _Target = None,
     sequential: _Sequential = None,
     name: flags.KernelName = None,
@@ -51,11 +55,22 @@ def opt(
     from eqsat.saturate.trace import Trace
 
     flags.check_apart(output, export, stats_file)
-    emit = emit or ("cuda" if is_cuda(file) else "c")
+    lines = lines or file.suffix == ".jsonl"
+    emit = emit or ("json" if lines else "cuda" if is_cuda(file) else "c")
     target = target or (emit if emit == "c" or emit == "cuda" else "portable")
     inputs = [file, *tuning.files]
     trace = Trace() if stats or stats_file else None
     watch = stage_printer(print_after, target, emit) if print_after else None
+    if lines:
+        from eqsat.cli.graphs import Server
+
+        if trace is not None or check or export or name:
+            raise InputError("--stats, --check, --egraph and --kernel are for one kernel, and do not go with --lines")
+        options = tuning.options(target=target, sequential=sequential or (), watch=watch)
+        server = Server(file, options, options.settings(), emit, flags.numbers(fixed))
+        with result_stream(output, inputs) as stream:
+            errors = server.run(stream, quiet)
+        raise Exit(2 if errors else 0)
     if is_cuda(file) and emit in ("c", "cuda"):
         from eqsat.cli import cuda
 

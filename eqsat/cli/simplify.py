@@ -43,6 +43,7 @@ def simplify(
 ) -> None:
     """Simplify each row of an expression file, or one expression."""
     from eqsat.cli.batch import Tally, answer, answer_rows, programs
+    from eqsat.cli.lines import arrivals, echo_error, name_of
     from eqsat.cli.summary import describe_profile, describe_tally
     from eqsat.lang.rows import RowFile, parse_problem
     from eqsat.rules.catalog import resting_on
@@ -75,15 +76,16 @@ def simplify(
         if only.counterexample:
             say(("different: ", "red"), only.counterexample)
     else:
-        rows = RowFile.read(Path(source))
-        inputs.append(Path(source))
+        inputs.append(path := Path(source))
+        rows = list(RowFile.read(path)) if source != "-" and path.is_file() else None  # a pipe's have no end in sight
         with result_stream(output, inputs) as stream, exporting(export, inputs) as egraphs:
             options, jobs = replace(options, egraphs=egraphs), 1 if export else jobs
-            answers = answer_rows(rows, options, check, jobs, profiled)
-            for row_id, each in progress(answers, "simplifying", len(rows), quiet or stream.isatty()):
-                print(tally.add(each).line(row_id), file=stream)
+            batches = arrivals(path) if rows is None else [rows]
+            answers = answer_rows(name_of(path), batches, options, check, jobs, profiled)
+            for row_id, each in progress(answers, "simplifying", len(rows or ()), quiet or not rows or stream.isatty()):
+                print(tally.add(each).line(row_id), file=stream, flush=rows is None)
                 if each.error:
-                    say(("error: ", "red"), each.error)
+                    echo_error(each.error, tally.errors, path)
     if profiled:
         from eqsat.explain import combined
 

@@ -26,6 +26,7 @@ from eqsat.ir.kernel import (
     Kernel,
     Load,
     Lowered,
+    Opaque,
     Print,
     Store,
     Warp,
@@ -240,6 +241,8 @@ class _Interpreter:
                 self.repeat(effect, lanes)
             case For():
                 self.loop(effect, lanes)
+            case Opaque():
+                raise effect.refusal
             case Lowered():
                 raise TypeError(effect)
             case _:

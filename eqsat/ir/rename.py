@@ -18,10 +18,12 @@ from eqsat.ir.kernel import (
     Kernel,
     Load,
     Lowered,
+    Opaque,
     Print,
     Store,
     Warp,
     While,
+    declared,
     name_of,
 )
 from eqsat.ir.values import Value, postorder, rebuild, var
@@ -30,7 +32,11 @@ from eqsat.ir.values import Value, postorder, rebuild, var
 def rename_apart(kernel: Kernel) -> Kernel:
     """The same program, in which no two loops, loads or declarations define the same name."""
     renamer = _Renamer(kernel)
-    return replace(kernel, body=renamer.block(kernel.body), labels=renamer.labels)
+    body, lineage = renamer.block(kernel.body), kernel.lineage
+    if lineage:
+        shapes = [extent for buffer in (*kernel.buffers, *declared(body)) for extent in buffer.shape]
+        lineage = lineage.renamed({each: each for each in postorder([*kernel.scalars, *shapes])} | renamer.first)
+    return replace(kernel, body=body, labels=renamer.labels, lineage=lineage)
 
 
 class _Renamer:
@@ -40,6 +46,7 @@ class _Renamer:
         self.numbers = count(1)
         self.buffers: dict[Buffer, Buffer] = {}
         self.values: dict[Value, Value] = {}
+        self.first: dict[Value, Value] = {}  # what each became where it first stood
         self.users: dict[Value, list[Value]] = defaultdict(list)  # what to forget when a name is defined again
 
     def block(self, block: Block) -> Block:
@@ -66,6 +73,8 @@ class _Renamer:
                 return replace(effect, buffer=self.buffers.get(buffer, buffer))
             case Warp(result):
                 return replace(effect, result=result and self.define(result))
+            case Opaque(result):
+                return replace(effect.with_buffers(self.buffers), result=result and self.define(result))
             case Assume() | Barrier() | Print() | If() | Lowered():
                 return effect.map_blocks(self.block)
             case For():
@@ -82,6 +91,7 @@ class _Renamer:
     def define(self, old: Value) -> Value:
         new = var(self.fresh(old), old.type)
         self.bind(old, new)
+        self.first.setdefault(old, new)
         if old in self.old_labels:
             self.labels[new] = self.old_labels[old]
         return new
@@ -111,6 +121,7 @@ class _Renamer:
         unseen = postorder([root], self.values)
         rebuild(root, self.values)
         for value in unseen:
+            self.first.setdefault(value, self.values[value])
             for arg in value.args:
                 self.users[arg].append(value)
             if value in self.old_labels:

@@ -1,5 +1,6 @@
 """The text of a JSON graph to its nodes."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import TypeVar
@@ -25,21 +26,23 @@ class _Tag(msgspec.Struct):
     op: str
 
 
-def decode_graph(text: str, file: str) -> tuple[str, list[tuple[AnyNode, Place]]]:
-    """The kernel's name, and each node with its place."""
+def decode_graph(text: str, file: str, first_line: int = 1) -> tuple[nodes.Graph, list[tuple[AnyNode, Place]], Source]:
+    """The graph, each of its nodes with its place, and the text that those are in."""
     text = COMMENT.sub("", text)
-    source = Source(text, file)
+    source = Source(text, file, first_line)
     header = _decode(text, _Header, source)
     if header.format != FORMAT:
-        raise InputError(f'this is not a kernel graph: it lacks "format": "{FORMAT}"', _key(source, "format"))
+        raise InputError(f'this is not a kernel graph: it lacks "format": "{FORMAT}"', key_place(source, "format"))
     if header.version is not None and header.version > VERSION:
         cause = f"this is version {header.version} of {FORMAT}, and this eqsat reads version {VERSION}: upgrade eqsat"
-        raise InputError(cause, _key(source, "version"))
+        raise InputError(cause, key_place(source, "version"))
     graph = _decode(text, nodes.Graph, source)
-    return check_name(graph.name, _key(source, "name")), list(_nodes(graph, source))
+    if graph.name is not None:
+        check_name(graph.name, key_place(source, "name"))
+    return graph, list(_nodes(graph, source)), source
 
 
-def _key(source: Source, key: str) -> Place:
+def key_place(source: Source, key: str) -> Place:
     return source.at_offset(max(0, source.text.find(f'"{key}"')))
 
 
@@ -53,6 +56,8 @@ def _decode(text: str, type_: type[T], source: Source, offset: int = 0) -> T:
         raise InputError(str(error), source.at_offset(offset + within)) from None
     except msgspec.DecodeError as error:
         cause, _, byte = str(error).removesuffix(")").partition(" (byte ")
+        if cause.endswith("trailing characters"):
+            cause += ": for a graph on each line, use --lines"
         within = len(text.encode()[: int(byte)].decode(errors="ignore") if byte else text.rstrip())
         raise InputError(cause, source.at_offset(offset + within)) from None
     except RecursionError:
@@ -66,5 +71,6 @@ def _nodes(graph: nodes.Graph, source: Source) -> Iterator[tuple[AnyNode, Place]
         start = source.text.index(text, end)
         op, end = _decode(text, _Tag, source, start).op, start + len(text)
         if op not in NODES:
-            raise InputError(f"{op!r} is not an op{suggestion(op, NODES)}", source.at_offset(start))
+            own = f'For one of your own, write "op": "opaque", "kind": {json.dumps(op)}'
+            raise InputError(f"{op!r} is not an op{suggestion(op, NODES) or '.'} {own}", source.at_offset(start))
         yield _decode(text, NODES[op], source, start), source.at_offset(start)

@@ -1,31 +1,32 @@
 """The shape of a JSON graph. The published schema is made from these definitions."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Final, Literal, get_args
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from eqsat.ir.kernel import WARP_SIZE, AtomicOp, LoopKind, WarpOp
 from eqsat.ir.ops import INTERNAL, OPS
 from eqsat.ir.types import INDEX, TYPES
 
-FORMAT, VERSION = "eqsat-graph", 1
+FORMAT: Final = "eqsat-graph"
+VERSION: Final = 2
 OPERATIONS = sorted(OPS.keys() - set(INTERNAL))
 
 Id = int | str
 Ids = Annotated[list[Id], Meta(min_length=1)]
-TypeName = Annotated[str, Meta(extra_json_schema={"enum": list(TYPES)})]
+TypeName = Annotated[str, Meta(description="A built-in type, or one of the graph's types.", examples=list(TYPES))]
 
 
 class Node(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    pass
+    meta: Any = None
 
 
-class Param(Node, tag_field="op", tag="param"):
+class Param(Node, tag_field="op", tag="param", kw_only=True):
     """A parameter of the kernel: a buffer if it has a shape, and otherwise a scalar."""
 
     id: Id
-    name: str
+    name: str | None = None
     type: TypeName
     shape: Ids | None = None
     alignment: int = 1
@@ -46,6 +47,18 @@ class Operation(Node):
     id: Id
     args: Ids
     type: TypeName | None = None
+    name: str | None = None
+
+
+class Opaque(Node, tag_field="op", tag="opaque"):
+    """An operation that eqsat does not know. Its attributes are part of what it is. Only an effect may have no type."""
+
+    kind: Annotated[str, Meta(min_length=1)]
+    id: Id | None = None
+    args: list[Id] = []
+    type: TypeName | None = None
+    effects: bool = False
+    attrs: Any = None
     name: str | None = None
 
 
@@ -143,7 +156,7 @@ class Barrier(Node, tag_field="op", tag="barrier"):
     id: Id | None = None
 
 
-class Field(Node):
+class Field(Struct, forbid_unknown_fields=True, omit_defaults=True):
     """A value to print, with a format such as 8.3f."""
 
     value: Id
@@ -222,7 +235,8 @@ class End(Node, tag_field="op", tag="end"):
 
 
 Control = Range | If | Else | While | Do | Break | Continue | Return | End
-Tagged = Param | Const | Local | Shared | Reduce | Load | Store | Atomic | Warp | Assume | Barrier | Print | Control
+Memory = Local | Shared | Load | Store | Atomic
+Tagged = Param | Const | Opaque | Reduce | Memory | Warp | Assume | Barrier | Print | Control
 AnyNode = Tagged | Operation | Tile
 NODES: dict[str, type[AnyNode]] = {
     **{str(kind.__struct_config__.tag): kind for kind in get_args(Tagged)},
@@ -231,13 +245,23 @@ NODES: dict[str, type[AnyNode]] = {
 }
 
 
-class Graph(Struct, forbid_unknown_fields=True):
-    """A kernel as a list of nodes. Effects happen in the order of the list."""
+def is_pure(node: AnyNode) -> bool:
+    return isinstance(node, Const | Operation | Tile) or (isinstance(node, Opaque) and not node.effects)
+
+
+class Graph(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """A kernel as a list of nodes. Effects happen in the order of the list. Only an answer has a map and axioms."""
 
     format: Literal["eqsat-graph"]
-    version: Literal[1]
-    name: str
-    nodes: list[msgspec.Raw]
+    version: Literal[1, 2]
+    id: Any = None
+    name: str | None = None
+    meta: Any = None
+    types: list[str] = []
+    nodes: list[Raw]
+    outputs: list[Id] | None = None
+    map: list[tuple[Id, Id]] | None = None
+    axioms: list[str] = []
 
 
 def schema() -> dict[str, Any]:

@@ -1,13 +1,6 @@
 """A JSON graph to a `Kernel`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from graphlib import CycleError, TopologicalSorter
-from itertools import count
-from typing import TypeVar
-
-import msgspec
 
 from eqsat.ir.kernel import (
     ALL_LANES,
@@ -22,84 +15,57 @@ from eqsat.ir.kernel import (
     If,
     Kernel,
     Load,
+    Opaque,
     Store,
     Warp,
     While,
-    name_of,
-    stepped,
+    all_operands,
 )
-from eqsat.ir.ops import CONVERSIONS
+from eqsat.ir.lanes import Shape, lanes_of
+from eqsat.ir.lineage import Lineage
 from eqsat.ir.predicate import with_grids_outermost
 from eqsat.ir.printing import joined
+from eqsat.ir.prune import prune
 from eqsat.ir.rename import rename_apart
 from eqsat.ir.source import InputError, Place
-from eqsat.ir.types import BOOL, INDEX, TYPES, U32, Type
-from eqsat.ir.values import TRUE, ZERO, Value, apply, const, convert, postorder, var
-from eqsat.ir.warps import result_type
+from eqsat.ir.types import BOOL, INDEX, U32, Type
+from eqsat.ir.values import TRUE, ZERO, Value, const, postorder, rebuild, var
 from eqsat.lang import graph_nodes as nodes
-from eqsat.lang.expression import suggestion
-from eqsat.lang.graph_decoder import decode_graph
-from eqsat.lang.graph_nodes import AnyNode, Id
+from eqsat.lang.graph_decoder import decode_graph, key_place
+from eqsat.lang.graph_foreign import Foreign
+from eqsat.lang.graph_ids import Original
+from eqsat.lang.graph_nodes import AnyNode, Id, is_pure
+from eqsat.lang.graph_values import ValueReader, at
 from eqsat.lang.jumps import Jump, always_jumps, closed, structured
-from eqsat.lang.literals import settle
-from eqsat.lang.reductions import reduced
-from eqsat.lang.tiles import Tiles
-from eqsat.lang.validate import check_alignment, check_name, validate
+from eqsat.lang.tiles import bare
+from eqsat.lang.validate import validate
 
-T = TypeVar("T")
-_TILE_KEYS = {
-    "arange": 'a "shape" of one extent, and no "args"',
-    "broadcast": 'one of "args", and a "shape"',
-    "reshape": 'one of "args", and a "shape"',
-    "stack": 'one or more "args", and no "shape"',
-    "lane": 'a tile and its subscripts as "args", and no "shape"',
-}
+_EFFECTS = (nodes.Store, nodes.Atomic, nodes.Warp, nodes.Barrier, nodes.Print, nodes.Return)
 
 
-def parse_graph(text: str, file: str = "<graph>") -> Kernel:
-    name, listed = decode_graph(text, file)
-    return validate(_Reader(listed).kernel(name))
+def parse_graph(text: str, file: str = "<graph>", first_line: int = 1) -> Kernel:
+    """Its outputs become parameters, after the others, to which it stores them."""
+    graph, listed, source = decode_graph(text, file, first_line)
+    kernel = validate(_Reader(graph, listed).kernel(key_place(source, "outputs")))
+    if _does_nothing(graph, [node for node, _ in listed], kernel):
+        cause = (
+            'this graph has no outputs and no effects, so all of it is dead: list the ids of its results in "outputs"'
+        )
+        raise InputError(cause, key_place(source, "nodes"))
+    return kernel
 
 
-@contextmanager
-def _at(place: Place) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(error.cause, error.place or place) from None
-
-
-def _type(name: str) -> Type:
-    if name not in TYPES:
-        raise InputError(f"{name!r} is not a type{suggestion(name, TYPES)}")
-    return TYPES[name]
-
-
-def _constant(node: nodes.Const) -> Value:
-    type_, number = _type(node.type), node.value
-    if isinstance(number, str):
-        number = int(number) if number[-1].isdigit() else float(number)
-    if isinstance(number, bool) != (type_ is BOOL) or (isinstance(number, float) and not type_.is_float):
-        raise InputError(f"{msgspec.json.encode(node.value).decode()} is not a value of {type_}")
-    return const(number, BOOL) if type_ is BOOL else settle(number, type_)
-
-
-def _needs(node: AnyNode) -> list[Id]:
-    """The nodes that give a node its value or its type."""
-    match node:
-        case nodes.Operation() | nodes.Tile() | nodes.Warp():
-            return node.args
-        case nodes.Atomic():
-            return [node.buffer]
-        case nodes.Reduce():
-            return [node.value]
-        case nodes.Param() | nodes.Local() | nodes.Shared():
-            return node.shape or []
-        case nodes.Load():
-            return [node.buffer, *node.index, *([] if node.guard is None else [node.guard])]
-        case nodes.Range() if node.by is not None:
-            return [node.stop, node.by, *([] if node.start is None else [node.start])]
-    return []
+def _does_nothing(graph: nodes.Graph, listed: list[AnyNode], kernel: Kernel) -> bool:
+    """An answer with nothing left in it can be read again. It has a map, or in version 1 no dead node."""
+    if graph.outputs or graph.map is not None:
+        return False
+    if graph.version > 1 or graph.outputs is not None:
+        return all(isinstance(effect, Assume) for effect in prune(kernel).body)
+    if any(isinstance(node, _EFFECTS) or (isinstance(node, nodes.Opaque) and node.effects) for node in listed):
+        return False
+    assert kernel.lineage
+    used = postorder([*all_operands(kernel.body), *(extent for each in kernel.buffers for extent in each.shape)])
+    return bool(kernel.lineage.became.keys() - {*used, *kernel.scalars})
 
 
 @dataclass(eq=False)
@@ -114,40 +80,56 @@ class _Open:
     trip: object = field(default_factory=object)  # where a `continue` goes. A `break` goes to the block itself
 
 
-class _Reader:
-    def __init__(self, listed: list[tuple[AnyNode, Place]]) -> None:
-        self.listed = listed
-        self.things: dict[Id, Buffer | Value] = {}
-        self.origins: dict[Buffer | Value, Id] = {}
-        self.labels: dict[Value, str] = {}
-        self.tiles = Tiles()
-        self.loads: dict[Id, Load] = {}
-        self.reductions: dict[Id, Block] = {}
-        self.loops: dict[Id, For] = {}  # those that go `by` a value
+class _Reader(ValueReader):
+    def __init__(self, graph: nodes.Graph, listed: list[tuple[AnyNode, Place]]) -> None:
+        super().__init__(listed, Foreign(graph.types))
+        self.graph = graph
         self.result: Buffer | None = None  # where a `return` leaves its value
-        self.numbers = count()
         self.stack = [_Open(None, None)]
         self.depths: dict[Buffer | Value, int] = {}  # of all that is in scope: the block on whose end it leaves
-        self.by_id: dict[Id, tuple[AnyNode, Place]] = {}
-        for node, place in listed:
-            if node.id in self.by_id:
-                raise InputError(f"id {node.id!r} is already used on line {self.by_id[node.id][1].line}", place)
-            if node.id is not None:
-                self.by_id[node.id] = node, place
+        self.parts: dict[tuple[Id | None, type], AnyNode] = {}
+        self.output_shapes: dict[Buffer, Shape] = {}
+        self.memory: tuple[Buffer, ...] = ()
 
-    def kernel(self, name: str) -> Kernel:
+    def kernel(self, of_outputs: Place) -> Kernel:
         self.make_values()
         params = self.params()
+        self.memory = tuple(param for param in params if isinstance(param, Buffer))
         for node, place in self.listed:
-            with _at(place):
+            with at(place):
                 self.effect(node, place)
         if unclosed := self.stack[-1].effect:
             raise InputError("this is never closed: add an `end` that names it", unclosed.place)
+        with at(of_outputs):
+            outputs = tuple(map(self.output, self.graph.outputs or ()))
         body, result = self.returned(tuple(self.stack[0].effects))
-        kernel = self.tiles.finish(Kernel(name, params, body, self.labels).returning(result))
+        kernel = Kernel(self.graph.name or "graph", (*params, *outputs), body, self.labels, self.lineage())
+        kernel = self.tiles.finish(kernel.returning(result))
         if any(isinstance(node, nodes.Continue | nodes.Return) for node, _ in self.listed[:-1]):
             return rename_apart(replace(kernel, body=with_grids_outermost(kernel.body)))
         return kernel
+
+    def output(self, id_: Id) -> Buffer:
+        if (None, nodes.Return) in self.parts:
+            raise InputError('a graph with a `return` cannot have "outputs"')
+        self.in_scope(value := self.value(id_))
+        shape = self.tiles.shape(value) or (1,)
+        buffer = Buffer(self.unused_name("output"), value.type, tuple(map(const, shape)))
+        self.stack[0].effects.append(Store(buffer, lanes_of(shape), value))
+        self.output_shapes[buffer] = self.tiles.shape(value)
+        return buffer
+
+    def lineage(self) -> Lineage:
+        done: dict[Value, Value] = {}
+        values = {
+            id_: (rebuild(thing, done, bare), self.tiles.shape(thing)) if self.tiles.used else (thing, ())
+            for id_, thing in self.things.items()
+            if isinstance(thing, Value)
+        }
+        params = {self.param_names[node.id]: node for node, _ in self.listed if isinstance(node, nodes.Param)}
+        at_places = {place: node for node, place in self.listed}
+        original = Original(self.graph, self.foreign, at_places, values, self.parts, params, self.output_shapes)
+        return Lineage(original, {value: value for value, _ in values.values()})
 
     def returned(self, block: Block) -> tuple[Block, Value | None]:
         """The kernel's body with no jumps, and the value that it returns."""
@@ -160,125 +142,6 @@ class _Reader:
             return block[:-2], store.value
         load = Load(var(self.unique("result"), self.result.type), self.result, ())
         return (Declare(self.result), *structured(block, self.stack[0], self.unique), load), load.result
-
-    def unique(self, name: str) -> str:
-        return f"{name}.extra{next(self.numbers)}"
-
-    # Values, in any order
-
-    def make_values(self) -> None:
-        try:
-            order = list(TopologicalSorter({id_: _needs(node) for id_, (node, _) in self.by_id.items()}).static_order())
-        except CycleError as error:
-            cycle = error.args[1]
-            raise InputError(
-                f"{cycle[0]!r} depends on itself, through {cycle[-2]!r}", self.by_id[cycle[0]][1]
-            ) from None
-        for id_ in order:
-            if id_ in self.by_id:  # the node that names a missing id reports it
-                node, place = self.by_id[id_]
-                with _at(place):
-                    if (thing := self.make(node, place)) is not None:
-                        self.things[id_] = thing
-                        self.origins.setdefault(thing, id_)
-
-    def make(self, node: AnyNode, place: Place) -> Buffer | Value | None:
-        def unique(name: str) -> str:
-            return f"{check_name(name)}.{len(self.things)}"
-
-        match node:
-            case nodes.Const():
-                return _constant(node)
-            case nodes.Operation():
-                return self.labelled(self.operation(node), node.name)
-            case nodes.Load():
-                (buffer, subscripts), guard = self.element(node), self.condition(node.guard)
-                load = Load(var(unique(name_of(buffer)), buffer.type), buffer, subscripts, guard, place=place)
-                self.loads[node.id] = self.tiles.loaded(load)
-                return self.labelled(load.result, node.name)
-            case nodes.Atomic():
-                return self.labelled(var(unique("old"), self.buffer(node.buffer).type), node.name)
-            case nodes.Warp():
-                gives = result_type(node.kind, tuple(map(self.value, node.args)), node.width)
-                return self.labelled(var(unique(node.kind), gives), node.name) if gives else None
-            case nodes.Reduce():
-                tile = self.value(node.value)
-                self.reductions[node.id], result = reduced(node.kind, tile, node.axis, self.tiles, self.unique)
-                self.origins |= {each: node.id for effect in self.reductions[node.id] for each in effect.results}
-                return self.labelled(result, node.name)
-            case nodes.Tile():
-                return self.labelled(self.tile(node), node.name)
-            case nodes.Range(by=None):
-                return var(unique(node.name or "i"))
-            case nodes.Range():
-                bounds = [ZERO if id_ is None else self.value(id_, INDEX) for id_ in (node.start, node.stop, node.by)]
-                self.loops[node.id], value = stepped(var(unique(node.name or "i")), *bounds)
-                self.origins[self.loops[node.id].variable] = node.id
-                return value
-            case nodes.Param(shape=None):
-                return var(check_name(node.name), _type(node.type))
-            case nodes.Param() | nodes.Local() | nodes.Shared():
-                type_, shape = (
-                    _type(node.type),
-                    tuple(self.tiles.scalar(self.value(n, INDEX)) for n in node.shape or ()),
-                )
-                if isinstance(node, nodes.Param):
-                    return Buffer(check_name(node.name), type_, shape, alignment=check_alignment(node.alignment))
-                if isinstance(node, nodes.Shared):
-                    return Buffer(unique(node.name or "s"), type_, shape, "shared")
-                return Buffer(unique(node.name or "v"), type_, shape, "local" if shape else "variable")
-        return None
-
-    def labelled(self, value: Value, name: str | None) -> Value:
-        self.tiles.shape(value)
-        if name is not None:
-            self.labels.setdefault(value, check_name(name))
-        return value
-
-    def operation(self, node: nodes.Operation) -> Value:
-        args = [self.value(arg) for arg in node.args]
-        if node.op in CONVERSIONS:
-            if len(args) != 1 or node.type is None:
-                raise InputError(f'{node.op} takes one operand, and the "type" to convert it to')
-            return convert(node.op, args[0], _type(node.type))
-        result = apply(node.op, *args)
-        if node.type is not None and _type(node.type) is not result.type:
-            raise InputError(f"this {node.op} gives {result.type}, not {node.type}")
-        return result
-
-    def tile(self, node: nodes.Tile) -> Value:
-        args = [self.value(arg) for arg in node.args]
-        match node.op, args, node.shape:
-            case "arange", [], [extent]:
-                return self.tiles.arange(extent)
-            case "broadcast", [tile], list(shape):
-                return self.tiles.broadcast(tile, tuple(shape))
-            case "reshape", [tile], list(shape):
-                return self.tiles.reshape(tile, tuple(shape))
-            case "stack", [_, *_], None:
-                return self.tiles.stack(args)
-            case "lane", [tile, _, *_], None:
-                return self.tiles.pick(tile, args[1:])
-        raise InputError(f"{node.op} takes {_TILE_KEYS[node.op]}")
-
-    def condition(self, id_: Id | None) -> Value:
-        return TRUE if id_ is None else self.value(id_, BOOL)
-
-    def thing(self, id_: Id, kind: type[T]) -> T:
-        if id_ not in self.by_id:
-            raise InputError(f"no node has the id {id_!r}")
-        if not isinstance(thing := self.things.get(id_), kind):
-            raise InputError(f"{id_!r}, on line {self.by_id[id_][1].line}, is not a {kind.__name__.lower()}")
-        return thing
-
-    def buffer(self, id_: Id) -> Buffer:
-        return self.thing(id_, Buffer)
-
-    def value(self, id_: Id, type_: Type | None = None) -> Value:
-        value = self.thing(id_, Value)
-        if type_ is not None and value.type is not type_:
-            raise InputError(f"{id_!r} is {value.type}, but {type_} is needed here: add a cast")
-        return value
 
     # Scopes
 
@@ -308,12 +171,12 @@ class _Reader:
         listed = [(node, place) for node, place in self.listed if isinstance(node, nodes.Param)]
         names = set()
         for node, place in listed:
-            if node.name in names:
+            if node.name is not None and node.name in names:
                 raise InputError(f"two parameters are called {node.name}", place)
             names.add(node.name)
             self.define(self.things[node.id], 0)
         for node, place in listed:
-            with _at(place):
+            with at(place):
                 for extent in node.shape or ():
                     self.use(extent)
         return tuple(self.things[node.id] for node, _ in listed)
@@ -323,11 +186,17 @@ class _Reader:
     def effect(self, node: AnyNode, place: Place) -> None:
         block, depth = self.stack[-1], len(self.stack) - 1
         in_head = isinstance(block.effect, While) and not block.second
-        if in_head and not isinstance(
-            node, nodes.Param | nodes.Const | nodes.Operation | nodes.Tile | nodes.Load | nodes.Do
-        ):
+        if in_head and not (is_pure(node) or isinstance(node, nodes.Param | nodes.Load | nodes.Do)):
             raise InputError("only loads and values may stand between a `while` and its `do`")
+        if isinstance(node, nodes.Else | nodes.Do | nodes.End | nodes.Return):
+            self.parts[None if isinstance(node, nodes.Return) else block.id, type(node)] = node
         match node:
+            case nodes.Opaque(effects=False, id=None):
+                self.opaque(node)
+            case nodes.Opaque(effects=True):
+                block.effects.append(opaque := self.opaque_effect(node, place))
+                for result in opaque.results:
+                    self.define(result, depth)
             case nodes.Local() | nodes.Shared():
                 self.define(buffer := self.buffer(node.id), depth)
                 block.effects.append(Declare(buffer, place=place))
@@ -389,6 +258,16 @@ class _Reader:
             case nodes.End():
                 self.end(node.args)
 
+    def opaque_effect(self, node: nodes.Opaque, place: Place) -> Opaque:
+        args = tuple(
+            self.buffer(id_) if isinstance(self.things.get(id_), Buffer) else self.use(id_) for id_ in node.args
+        )
+        self.in_scope(*args)
+        if node.id is None and node.type is not None:
+            raise InputError('an operation with a "type" needs an "id"')
+        result = self.value(node.id) if node.id is not None and node.type is not None else None
+        return Opaque(result, self.foreign.name(node.kind, node.attrs), args, self.memory, place=place)
+
     def teamwork(self, node: nodes.Atomic | nodes.Warp, place: Place) -> Effect:
         if isinstance(node, nodes.Atomic):
             value, expected = self.value(node.value), None if node.expected is None else self.value(node.expected)
@@ -396,18 +275,6 @@ class _Reader:
         result = self.value(node.id) if node.id in self.things else None
         mask = ALL_LANES if node.mask is None else self.value(node.mask, U32)
         return Warp(result, node.kind, tuple(map(self.value, node.args)), node.width, mask, place=place)
-
-    def element(self, node: nodes.Load | nodes.Store | nodes.Atomic) -> tuple[Buffer, tuple[Value, ...]]:
-        buffer = self.buffer(node.buffer)
-        rank = len(buffer.shape)
-        if len(node.index) not in (rank, min(rank, 1)):
-            wanted = f"{rank} subscripts or one offset" if rank > 1 else "one subscript" if rank else "no subscripts"
-            raise InputError(f"{node.buffer!r} takes {wanted}, not {len(node.index)}")
-        subscripts = [self.value(id_) for id_ in node.index]
-        for id_, subscript in zip(node.index, subscripts):
-            if not subscript.type.is_integer:
-                raise InputError(f"a subscript must be an integer, but {id_!r} is {subscript.type}")
-        return buffer, tuple(convert("cast", subscript, INDEX) for subscript in subscripts)
 
     def store(self, node: nodes.Store, place: Place) -> Effect:
         buffer, subscripts = self.element(node)

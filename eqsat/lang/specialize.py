@@ -13,13 +13,15 @@ from eqsat.lang.scalars import check_scalars
 
 def specialize(kernel: Kernel, values: Mapping[str, int | float]) -> Kernel:
     """The signature stays, extents and all, so that callers need not change. The kernel assumes the values."""
+    if not values:
+        return kernel
     numbers = check_scalars(kernel, values)
     fixed = {scalar: _constant(scalar, numbers[scalar.data]) for scalar in kernel.scalars if scalar.data in numbers}
     assumptions = [Assume(_is_exactly(scalar, value)) for scalar, value in fixed.items()]
     done = dict(fixed)
     body = map_values(kernel.body, lambda value: rebuild(value, done))
     labels = {rebuild(value, done): label for value, label in kernel.labels.items() if value not in fixed}
-    return replace(kernel, body=(*assumptions, *body), labels=labels)
+    return replace(kernel, body=(*assumptions, *body), labels=labels).following(done.items())
 
 
 def _constant(scalar: Value, number: int | float) -> Value:

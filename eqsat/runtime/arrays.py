@@ -69,7 +69,11 @@ def _glance_at_dlpack(given: Any) -> tuple[Hashable, int, object]:
         return None, 0, given
     address, rank, strides = tensor.data + tensor.offset, tensor.rank, tensor.strides
     layout = *tensor.shape[:rank], *(strides[:rank] if strides else ())
-    return (type(given), tensor.device, tensor.code, tensor.bits, rank, layout, flags, address % 8), address, capsule
+    return (
+        (id(type(given)), tensor.device, tensor.code, tensor.bits, rank, layout, flags, address % 8),
+        address,
+        capsule,
+    )
 
 
 def _glance(given: Any) -> tuple[Hashable, int, object]:

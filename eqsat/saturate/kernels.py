@@ -50,6 +50,7 @@ def _simplify(kernel: Kernel, settings: Settings) -> tuple[Kernel, list[Change]]
     kernel = prune(kernel)
     scope = Scope.outermost(settings, settings.work.setdefault(settings.effort, Work(settings.effort.reserve)))
     scope.weights.update(weights(kernel))
+    scope.equal = [] if kernel.lineage else None
     simplifier = _Simplifier(kernel, any(rule.name == "row_major" for rule in settings.rules.rules))
     try:
         body = simplifier.block(
@@ -63,7 +64,7 @@ def _simplify(kernel: Kernel, settings: Settings) -> tuple[Kernel, list[Change]]
     prices.add_all(before + after)
     if prices.total(after) > prices.total(before):
         return kernel, []
-    return result, [(scope.seen[old], new, facts) for old, new, facts in scope.changes]
+    return result.following(scope.equal or ()), [(scope.seen[old], new, facts) for old, new, facts in scope.changes]
 
 
 def divisions(kernel: Kernel) -> int:

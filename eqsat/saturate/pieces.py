@@ -8,11 +8,19 @@ Improve = Callable[[list[Value]], list[Value]]
 
 
 def in_pieces(
-    roots: Sequence[Value], cuts: Sequence[Value], weights: MutableMapping[Value, int], improve: Improve
+    roots: Sequence[Value],
+    cuts: Sequence[Value],
+    weights: MutableMapping[Value, int],
+    improve: Improve,
+    equal: list[tuple[Value, Value]] | None = None,
 ) -> list[Value]:
-    """Improve the roots and the `cuts` below them, each of which is a variable to its users. Operands come first."""
+    """Improve the roots and the `cuts` below them, each of which is a variable to its users. Operands come first.
+
+    What `improve` adds to `equal` is about pieces, and is then restated for whole values.
+    """
     if not cuts:
         return improve(list(roots))
+    known = len(equal or ())
     names, pieces = cut_apart(roots, cuts)
     changes: dict[Value, int] = {}
     for value in pieces:
@@ -24,6 +32,10 @@ def in_pieces(
     done = {name: value for value, name in names.items()}  # stands in, should a piece come to use a later one
     for value in cuts:
         done[names[value]] = rebuild(improved[value], done)
+    if equal is not None:
+        before = {name: value for value, name in names.items()}
+        equal[known:] = [(rebuild(old, before), rebuild(new, done)) for old, new in equal[known:]]
+        equal += [(value, done[names[value]]) for value in cuts]
     return [done[names[root]] if root in names else rebuild(improved[root], done) for root in roots]
 
 
