@@ -144,7 +144,9 @@ class Rulebook:
 
     def _candidates(self, op: str, type_: Type, heads: frozenset[Head]) -> tuple[list[Rewrite], list[Rewrite]]:
         """The early and the late rules for a term, in an e-graph that has these operations."""
-        by_root = self._by_root(frozenset(type_ for _, type_ in heads) | {INDEX, BOOL})
+        declared = self.selection.declared.types  # graphs bring other types without end, and no rule is about those
+        types = frozenset(each for _, each in heads if each.kind != "opaque" or each.name in declared)
+        by_root = self._by_root(types | {INDEX, BOOL})
         rules = [each for each in by_root.get((op, type_), ()) if each.needs <= heads]
         return [each for each in rules if not each.instance.rule.late], [
             each for each in rules if each.instance.rule.late
