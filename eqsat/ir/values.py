@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -35,6 +36,7 @@ class Value:
 
 
 _interned: WeakValueDictionary[tuple[object, ...], Value] = WeakValueDictionary()
+_recent: deque[Value] = deque(maxlen=1 << 13)  # passes make the same ones over and over, and interning is slow
 
 
 def make(op: str, type_: Type, args: tuple[Value, ...] = (), data: Any = None) -> Value:
@@ -46,6 +48,7 @@ def make(op: str, type_: Type, args: tuple[Value, ...] = (), data: Any = None) -
         value.op, value.type, value.args, value.data = op, type_, args, data
         with INTERNING:  # another thread may have made it meanwhile
             value = _interned.setdefault(key, value)
+        _recent.append(value)
     return value
 
 
@@ -132,8 +135,11 @@ def variables(*roots: Value) -> list[Value]:
 
 def rebuild(root: Value, done: dict[Value, Value], visit: Callable[[Value], Value] | None = None) -> Value:
     """`root` with the values in `done` replaced, and `visit` applied bottom-up. Adds what it builds to `done`."""
+    if root in done:
+        return done[root]
     for value in postorder([root], done):
-        new = make(value.op, value.type, tuple([done[arg] for arg in value.args]), value.data) if value.args else value
+        args = tuple([done[arg] for arg in value.args]) if value.args else ()
+        new = value if args == value.args else make(value.op, value.type, args, value.data)
         done[value] = visit(new) if visit else new
     return done[root]
 
