@@ -155,9 +155,10 @@ class Options:
         extra = tuple(rule for file in files for rule in (*file.rules, *file.definitions))
         selection = select_rules(extra, self.left_out, _passes, self.engine, self.declared)
         if added := [rule for file in files for rule in file.rules if rule in selection.rules]:
-            from eqsat.rules.prover.admit import admit
+            from eqsat.rules.prover.admit import admit, axioms_behind
 
-            axioms = admit(added, trust := set(map(str, _several(self.trust))))
+            admit(added, trust := set(map(str, _several(self.trust))))
+            axioms = {rule: its for rule in added if (its := axioms_behind(rule))}
             trusted = frozenset(rule for rule in added if rule.name in trust or rule in axioms)
             selection = replace(selection, trusted=trusted, axioms=axioms)
         return selection

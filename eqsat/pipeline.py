@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
-from eqsat.codegen.declared import DIALECTS, opened_for_emitter, opened_for_loops
+from eqsat.codegen.calls import DIALECTS, opened_for_emitter, opened_for_loops
 from eqsat.ir.calls import adopted
 from eqsat.ir.kernel import Kernel
 from eqsat.ir.types import FloatMode

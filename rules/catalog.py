@@ -56,7 +56,8 @@ class Selection:
 
 
 def wrongly_trusted(rule: Rule) -> InputError:
-    return InputError(f"the trusted rule {rule.name} made two values equal that cannot be: it is wrong", rule.place)
+    kind = "axiom" if rule.is_axiom else "trusted rule"
+    return InputError(f"the {kind} {rule.name} made two values equal that cannot be: it is wrong", rule.place)
 
 
 def resting_on(axioms: Collection[str]) -> str:

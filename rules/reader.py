@@ -25,7 +25,12 @@ def clause(source: Source, start: int, stop: int) -> tuple[Source, ast.expr]:
     padded = Source(f"({' ' * (first.column - 2)}{text[start:stop].rstrip()})", first.file, first.line)
     end = text.find("\n", stop)
     lines = text[start - first.column + 1 : end if end >= 0 else None]
-    return Source(lines, first.file, first.line, source.declared), padded.expression()
+    shown = Source(lines, first.file, first.line, source.declared)
+    try:
+        return shown, padded.expression()
+    except InputError as error:
+        place = error.place or first
+        raise InputError(error.cause, shown.at(max(place.line - first.line, 0) + 1, place.column)) from None
 
 
 class GenericReader(ExpressionReader):

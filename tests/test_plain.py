@@ -98,7 +98,7 @@ def test_a_rule_runs_both_ways(engine):
 @pytest.mark.parametrize(
     ("rule", "message"),
     [
-        ("r [index]: x + 0 <=> x", "from right to left, a pattern must be an operation"),
+        ("r [index]: x <=> x", "can be proved, but not run: a pattern must be an operation"),
         ("r [index]: x + y - y <=> x + 0", "from right to left, y is used"),
         ("r [index]: x + y <=> y + x  for x * y", "`for` does not go with `<=>`"),
         ("r [index]: x + (1 << y) * 0 <=> x + y * 0", "from right to left"),

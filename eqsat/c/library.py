@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from eqsat.c.arithmetic import both, choose, converted, either, opposite
+from eqsat.c.arithmetic import both, choose, converted, opposite
 from eqsat.ir.ops import FUNCTIONS, OPS
 from eqsat.ir.types import F32, F64, I32, I64, TYPES, U32, U64, UNSIGNED, Type
 from eqsat.ir.values import Value, apply, const, convert
@@ -34,27 +34,17 @@ def _copysign(size: Value, sign: Value) -> Value:
     )
 
 
-def _round(a: Value) -> Value:
-    """Halves go away from zero."""
-    whole = apply("trunc", a)
-    is_far = apply("le", const(0.5, a.type), apply("abs", apply("sub", a, whole)))
-    return choose(is_far, apply("add", whole, _copysign(const(1, a.type), a)), whole)
-
-
 def _infinite_sign(a: Value) -> Value:
     signs = (converted(apply("eq", a, const(end, a.type)), I32) for end in (math.inf, -math.inf))
     return apply("sub", *signs)
 
 
-# Of operands that have the function's own type. `fmax` and `fmin` pass over a NaN.
+# Of operands that have the function's own type. Unlike the language's, C's `copysign` sees the sign of a NaN.
 _FLOAT: dict[str, tuple[int, Callable[..., Value]]] = {
-    "fmax": (2, lambda a, b: choose(either(apply("lt", b, a), _is_nan(b)), a, b)),
-    "fmin": (2, lambda a, b: choose(either(apply("lt", a, b), _is_nan(b)), a, b)),
     "fdim": (2, lambda a, b: choose(apply("le", a, b), const(0, a.type), apply("sub", a, b))),
-    "round": (1, _round),
     "copysign": (2, _copysign),
     "lrint": (1, lambda a: converted(apply("rint", a), I64)),
-    "lround": (1, lambda a: converted(_round(a), I64)),
+    "lround": (1, lambda a: converted(apply("round", a), I64)),
 }
 # Of a float of any type.
 _TESTS: dict[str, Callable[[Value], Value]] = {

@@ -93,10 +93,14 @@ def bench(
 
 
 def _optimized(kernel: "Kernel", fixed: list[str] | None, tuning: flags.Tuning) -> tuple["Kernel", str]:
-    """The kernel as written, which knows nothing of `--set`, and the optimized C. Neither prints."""
+    """The kernel as written, which knows nothing of `--set` or of spellings, and the optimized C. Neither prints."""
+    from eqsat.ir.calls import check_computable, with_values
+    from eqsat.ir.declared import inliner
     from eqsat.ir.kernel import without
     from eqsat.lang.specialize import specialize
     from eqsat.pipeline import optimize
 
+    check_computable(kernel)
     kernel = replace(kernel, body=without(kernel.body, lambda effect: effect.is_output))
-    return kernel, optimize(specialize(kernel, flags.numbers(fixed)), **vars(tuning.options(target="c"))).c()
+    optimized = optimize(specialize(kernel, flags.numbers(fixed)), **vars(tuning.options(target="c")))
+    return with_values(kernel, inliner(lambda _: True)), optimized.c()

@@ -47,15 +47,19 @@ def _ranges_in(recording: Recording, its_pass: Pass) -> dict[Value, Range]:
     for run in its_pass.runs:
         if isinstance(run, PlainRun):
             for value, eclass in run.classes.classes_of([*run.written, *run.extraction.results]).items():
-                if value.op != "const" and not value.type.is_float:
+                if _has_range(value):
                     found.setdefault(rebuild(value, done, lowered), run.ranges[eclass])
             continue
         for value in postorder([*run.written, *run.extraction.results]):
-            if value.op != "const" and not value.type.is_float:
+            if _has_range(value):
                 with suppress(Empty):  # the place is never reached, though the run did not find that out
                     leader = run.classes.find(run.classes.terms.read(value))
                     found.setdefault(rebuild(value, done, lowered), run.classes.facts.range(leader))
     return found
+
+
+def _has_range(value: Value) -> bool:
+    return value.op != "const" and value.type.kind not in ("float", "opaque")
 
 
 def why_not(recording: Recording, target: str) -> WhyNot:

@@ -6,11 +6,19 @@ from dataclasses import replace
 from eqsat.ir.declared import Declared, Vocabulary, declared_in
 from eqsat.ir.kernel import Kernel, all_operands, map_values
 from eqsat.ir.ops import DECLARED
+from eqsat.ir.source import InputError
 from eqsat.ir.values import Value, rebuild
 
 
 def calls_in(kernel: Kernel) -> list[Declared]:
     return declared_in(all_operands(kernel.body)) if DECLARED else []
+
+
+def check_computable(kernel: Kernel) -> None:
+    for declared in calls_in(kernel):
+        if not declared.is_computable:
+            (unknown, *_) = declared_in([declared.meaning]) if declared.meaning else [declared]
+            raise InputError(f"{kernel.name} cannot be run: {unknown.name} has no body to say what it computes")
 
 
 def adopted(kernel: Kernel, declared: Vocabulary) -> Kernel:

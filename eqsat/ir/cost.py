@@ -54,14 +54,17 @@ class CostTable:
         return self.multiply if OPS[op].cost == "multiply" else self.basic, 0
 
     def _of_declared(self, op: str, type_: Type, constant: int | None) -> int:
-        """With no price of its own, it costs what its body does, or else what a call of the math library does."""
         declared = DECLARED[op]
         if self.tree_size:
             return len(declared.params)
         if (own := self.own_price(op, type_, constant)) is not None:
             return own
+        if declared.body is None:
+            return self.floats["library"]
+        if declared.natives:  # it is taken for an instruction, and so is opened only where its body all but vanishes
+            return self.basic
         if op not in self._bodies:
-            self._bodies[op] = min(self.total([declared.body]), MOST_PRICE) if declared.body else self.floats["library"]
+            self._bodies[op] = min(self.total([declared.body]), MOST_PRICE)
         return self._bodies[op]
 
     @cached_property
@@ -88,7 +91,8 @@ class CostTable:
             return sum(dict(piece for value in postorder(roots) for piece in self.work(value)).values())
         sizes: dict[Value, int] = {}
         for value in postorder(roots := list(roots)):
-            sizes[value] = 1 + sum([sizes[arg] for arg in value.args])
+            operands = value.args[: len(DECLARED[value.op].params)] if value.op in DECLARED else value.args
+            sizes[value] = 1 + sum([sizes[arg] for arg in operands])
         return sum(sizes[root] for root in roots)
 
 

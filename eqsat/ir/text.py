@@ -137,5 +137,7 @@ def _lane(axis: Axis) -> Text:
 def _constant(value: Value) -> Text:
     if value.type is BOOL:
         return Text(str(bool(value.data)))
+    if value.type.kind == "opaque":
+        return Text(f"{value.type}()")
     text = float_text(value) if value.type.is_float else str(value.data)
     return Text(text, OPS["neg"].precedence if text[0] == "-" else ATOM, loose=True)

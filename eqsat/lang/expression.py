@@ -11,7 +11,7 @@ from eqsat.ir.declared import Vocabulary
 from eqsat.ir.ops import FUNCTIONS, OPS
 from eqsat.ir.source import InputError
 from eqsat.ir.types import BOOL, F32, TYPES, U64, Type
-from eqsat.ir.values import FALSE, TRUE, Value, apply, convert, negation
+from eqsat.ir.values import FALSE, TRUE, Value, apply, const, convert, negation
 from eqsat.lang.literals import Operand, alike, calculate, select, settle
 from eqsat.lang.overloads import call_of, mismatch
 from eqsat.lang.source import Source
@@ -188,6 +188,8 @@ class ExpressionReader:
         match args:
             case [operand] if name in TYPES:
                 return cast(self.operand(operand), TYPES[name])
+            case [] if name in self.source.declared.types:  # what a variable holds before it is first set
+                return const(0, self.source.declared.types[name])
             case [operand, type_] if name == "bitcast":
                 return convert(name, self.value(operand), self.type(type_))
         if name in TYPES or name == "bitcast":

@@ -67,6 +67,8 @@ def settle(operand: Operand, type_: Type | None = None) -> Value:
         return apply("select", operand.test, settle(operand.chosen, type_), settle(operand.other, type_))
     if type_.is_float:
         return const(_nearest(operand, type_), type_)
+    if type_.kind == "opaque":
+        raise InputError(f"{operand} is not a {type_}: declare an operation that gives one")
     if type_ is BOOL:
         raise InputError(f"{operand} is not a bool: write True or False, or compare")
     if isinstance(operand, float):

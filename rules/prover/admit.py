@@ -13,13 +13,11 @@ from eqsat.system.cache import cached, source_digest
 _digest = cache(source_digest)
 
 
-def admit(rules: Iterable[Rule], trust: Collection[str] = ()) -> dict[Rule, tuple[Rule, ...]]:
-    """The axioms that each rule rests on, if any.
-
-    Raises InputError for a rule that is refuted, or that is neither proved nor named in `trust`.
-    """
-    rests_on: dict[Rule, tuple[Rule, ...]] = {}
+def admit(rules: Iterable[Rule], trust: Collection[str] = ()) -> None:
+    """Raises InputError for a rule that cannot run, is refuted, or is neither proved nor named in `trust`."""
     for rule in rules:
+        if rule.instances and all(instance.obstacle for instance in rule.instances):
+            raise InputError(f"{rule.name} can be proved, but not run: {rule.instances[0].obstacle}", rule.place)
         verdicts = [] if rule.is_axiom else cached_verdicts(rule)
         for verdict in verdicts:
             if verdict.status == "refuted":
@@ -27,10 +25,14 @@ def admit(rules: Iterable[Rule], trust: Collection[str] = ()) -> dict[Rule, tupl
         for verdict in verdicts:
             if verdict.status == "unknown" and rule.name not in trust:
                 raise InputError(f"{verdict}. To use it at your own risk, pass --trust {rule.name}", rule.place)
-        used = [each for each in rule.premises if any(each.name in verdict.axioms for verdict in verdicts)]
-        if used or rule.is_axiom:
-            rests_on[rule] = tuple(used) or (rule,)
-    return rests_on
+
+
+def axioms_behind(rule: Rule) -> tuple[Rule, ...]:
+    """Those that its proof uses. An axiom rests on itself."""
+    if rule.is_axiom:
+        return (rule,)
+    used = {name for verdict in cached_verdicts(rule) for name in verdict.axioms} if rule.premises else set()
+    return tuple(axiom for axiom in rule.premises if axiom.name in used)
 
 
 def cached_verdicts(rule: Rule) -> list[Verdict]:

@@ -90,6 +90,8 @@ class Encoding:
         return z3.Function(f"{name}:{type_}", *(arg.sort() for arg in args), self.sort(type_))(*args)
 
     def constant(self, number: float, type_: Type) -> Expr:
+        if type_.kind == "opaque":
+            return z3.Const(f"{type_}()", self.sort(type_))
         if not type_.is_float:
             return self.sort(type_).cast(bool(number) if type_ is BOOL else number)
         bits = z3.BitVecVal(int.from_bytes(struct.pack(">d", number)), 64, self.context)
