@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from eqsat.ir.ranges import Empty
 from eqsat.ir.source import InputError
@@ -10,7 +11,7 @@ from eqsat.lang.rows import Declaration, Problem, parse_problem
 from eqsat.options import Options
 from eqsat.saturate.added import never_dearer
 from eqsat.saturate.scope import Scope
-from eqsat.saturate.settings import Settings
+from eqsat.saturate.settings import SampledError, Settings
 from eqsat.system.collector import collector_paused
 
 
@@ -18,11 +19,17 @@ class Simplified(str):
     """The text of a result."""
 
     axioms: tuple[str, ...] = ()  # those that it rests on
+    error: SampledError | None = None  # before and after, if the objective is accuracy
 
 
 @collector_paused()
 def solve(problem: Problem, settings: Settings) -> Value:
     """The cheapest value found that equals the problem's wherever its facts hold."""
+    if settings.accuracy is not None:
+        from eqsat.accuracy.improve import accurate_value
+
+        accurate = replace(problem, value=accurate_value(problem.value, problem.facts, settings))
+        return _solve(accurate, replace(settings, mode="strict"))
     return never_dearer(settings, lambda each: _solve(problem, each), lambda value: settings.costs.total([value]))
 
 
@@ -69,5 +76,5 @@ def simplify(
     settings = (options or Options()).settings()
     problem = parse_problem(expr, {**(variables or {}), **more}, assume, declared=settings.rules.declared)
     text = Simplified(problem.show(solve(problem, settings)))
-    text.axioms = tuple(settings.axioms)
+    text.axioms, text.error = tuple(settings.axioms), next(iter(settings.errors), None)
     return text

@@ -9,13 +9,13 @@ from typing import Any, Literal, TypedDict, TypeVar, get_args
 from eqsat.codegen.costs import COSTS
 from eqsat.ir.cost import CostTable, FunctionCosts, PriceFunction
 from eqsat.ir.declared import Vocabulary
-from eqsat.ir.freedoms import check_mode
+from eqsat.ir.freedoms import check_mode, includes
 from eqsat.ir.kernel import Watcher
 from eqsat.ir.machine import Machine, MachineName, machine_named
 from eqsat.ir.source import InputError
 from eqsat.ir.types import FloatMode
-from eqsat.rules.catalog import ALL, EngineName, Selection, select_rules
-from eqsat.rules.files import load_files, vocabulary
+from eqsat.rules.catalog import ALL, EngineName, Selection, cancellation_rules, select_rules
+from eqsat.rules.files import RuleFile, load_files, vocabulary
 from eqsat.saturate.effort import EFFORTS, Effort, EffortName, Extractor, Scheduler
 from eqsat.saturate.export import EGraphs
 from eqsat.saturate.plain.custom import Analysis
@@ -23,6 +23,7 @@ from eqsat.saturate.settings import Settings
 from eqsat.saturate.trace import Trace
 
 Target = Literal["portable", "c", "cuda"]
+Objective = Literal["cost", "accuracy"]
 Level = Literal["grid", "threads"]
 Name = TypeVar("Name", bound=str)
 Costs = str | PathLike[str] | Mapping[str, Any] | PriceFunction | CostTable | None
@@ -51,6 +52,7 @@ class Keywords(TypedDict, total=False):
     scheduler: Scheduler | None
     extractor: Extractor | None
     analyses: Iterable[Analysis[Any]]
+    objective: Objective
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Options:
     scheduler: Scheduler | None = None
     extractor: Extractor | None = None
     analyses: Iterable[Analysis[Any]] = ()  # further ways to establish guards
+    objective: Objective = "cost"
 
     @property
     def left_out(self) -> tuple[str, ...]:
@@ -85,6 +88,16 @@ class Options:
     @property
     def rule_sources(self) -> list[str | PathLike[str]]:
         return _several(self.rules)
+
+    @property
+    def rule_files(self) -> list[RuleFile]:
+        """With only those of other projects' rules that may run."""
+        files = load_files(self.rule_sources)
+        if not any(file.imports for file in files):
+            return files
+        from eqsat.rules.foreign.runnable import runnable
+
+        return [runnable(file, frozenset(map(str, _several(self.trust)))) if file.imports else file for file in files]
 
     @property
     def declared(self) -> Vocabulary:
@@ -105,6 +118,8 @@ class Options:
         """Reads and proves the added rules."""
         _check("target", self.target, COSTS)
         check_mode(self.float)
+        if _check("objective", self.objective, get_args(Objective)) == "accuracy" and not includes(self.float, "fast"):
+            raise InputError("the objective accuracy rewrites floats as real numbers, so it needs --float fast")
         for level in self.levels:
             _check("sequential", level, get_args(Level))
         _check("engine", self.engine, get_args(EngineName))
@@ -117,7 +132,8 @@ class Options:
         effort, selection = self._effort(costs), self._selection()
         for analysis in analyses:
             analysis.check_is_used(selection.rules)
-        return Settings(selection, self.float, costs, effort, self.egraphs, self.trace, analyses)
+        accuracy = cancellation_rules(self.left_out) if self.objective == "accuracy" else None
+        return Settings(selection, self.float, costs, effort, self.egraphs, self.trace, analyses, accuracy)
 
     @property
     def cost_table(self) -> CostTable:
@@ -151,7 +167,7 @@ class Options:
         return replace(effort, **changes)
 
     def _selection(self) -> Selection:
-        files = load_files(self.rule_sources)
+        files = self.rule_files
         extra = tuple(rule for file in files for rule in (*file.rules, *file.definitions))
         selection = select_rules(extra, self.left_out, _passes, self.engine, self.declared)
         if added := [rule for file in files for rule in file.rules if rule in selection.rules]:

@@ -12,7 +12,7 @@ from eqsat.options import Keywords, Options
 from eqsat.rules.catalog import resting_on
 from eqsat.saturate.analysis.oracle import RangeOracle
 from eqsat.saturate.scope import Change
-from eqsat.saturate.settings import Settings
+from eqsat.saturate.settings import SampledError, Settings
 from eqsat.stages import Context, run_stages
 from eqsat.system.collector import collector_paused
 from eqsat.targets import TARGETS, Target
@@ -34,6 +34,11 @@ class Optimized:
     def notes(self) -> Sequence[str]:
         """What the loop passes did."""
         return self.context.notes
+
+    @property
+    def errors(self) -> Sequence[SampledError]:
+        """If the objective is accuracy, the error of each float that is stored, before and after."""
+        return self.settings.errors
 
     @property
     def changes(self) -> Sequence[Change]:
@@ -86,6 +91,11 @@ def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
     kernel = opened = adopted(kernel, context.settings.rules.declared)
     if options.target in DIALECTS:
         opened = opened_for_loops(kernel, context.settings.rules, DIALECTS[options.target])
+    if context.settings.accuracy is not None:
+        from eqsat.accuracy.improve import accurate_kernel
+
+        opened = accurate_kernel(opened, context.settings)
+        context = replace(context, settings=replace(context.settings, mode="strict"))  # what was measured is what runs
     result = Optimized(kernel, run_stages(TARGETS[options.target].stages, opened, context), context)
     if result.axioms:
         context.notes.append(resting_on(result.axioms))

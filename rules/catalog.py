@@ -19,6 +19,7 @@ EngineName = Literal["default", "plain"]
 
 RING = "ring"  # the rule set that stands in for the default engine's normal form
 BUILT_IN = ("algebra", "bitwise", "compare", "divmod", "fma", "linearize", RING)
+CANCELLATION = "cancellation"  # the rule set that only the objective `accuracy` runs
 # What is no line of a file, but is left out like one.
 REGROUP = "regroup"  # the ring laws, in either engine
 SETS = "built-in"  # every built-in rule set
@@ -65,9 +66,17 @@ def resting_on(axioms: Collection[str]) -> str:
 
 
 @cache
+def _rule_set(group: str) -> list[Rule]:
+    return parse_rules((files("eqsat.rules") / f"{group}.rules").read_text("utf-8"), f"{group}.rules", group)
+
+
+@cache
 def built_in_rules() -> tuple[Rule, ...]:
-    texts = {group: (files("eqsat.rules") / f"{group}.rules").read_text("utf-8") for group in BUILT_IN}
-    return tuple(rule for group, text in texts.items() for rule in parse_rules(text, f"{group}.rules", group))
+    return tuple(rule for group in BUILT_IN for rule in _rule_set(group))
+
+
+def cancellation_rules(without: Collection[str] = ()) -> tuple[Rule, ...]:
+    return tuple(rule for rule in _rule_set(CANCELLATION) if {rule.name, CANCELLATION, SETS, ALL}.isdisjoint(without))
 
 
 def load_rules(given: Given) -> tuple[Rule, ...]:
@@ -84,7 +93,11 @@ def select_rules(
 ) -> Selection:
     """The built-in and `extra` rules, less what `without` names. `others` gives the names of what else it may."""
     added = {name for rule in extra for name in (rule.name, rule.group)}
-    ours = {name for rule in built_in_rules() for name in (rule.name, rule.group)}
+    ours = {
+        name
+        for rule in built_in_rules() + (cancellation_rules() if without else ())
+        for name in (rule.name, rule.group)
+    }
     known = sorted({REGROUP, SETS, *_ONLY_PLAIN, *ours, *added})
     for name in without:
         if name not in known and name not in others():

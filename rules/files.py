@@ -7,12 +7,17 @@ from functools import cache
 from os import PathLike
 from pathlib import Path
 from textwrap import dedent
+from typing import TYPE_CHECKING
 
 from eqsat.ir.declared import NOTHING_DECLARED, Vocabulary
-from eqsat.ir.source import InputError
+from eqsat.ir.source import InputError, Place
 from eqsat.lang.source import Source, read_text
 from eqsat.rules.declarations import KEYWORD, Declaration, parse_declaration
+from eqsat.rules.foreign import READ, check_is_ours, split_types
 from eqsat.rules.syntax import Rule, entries, parse_rule, without_comments
+
+if TYPE_CHECKING:
+    from eqsat.rules.foreign.imports import Import
 
 Given = str | PathLike[str]  # a file, or the text of one
 
@@ -26,6 +31,7 @@ class Unsupported:
     name: str
     group: str
     error: InputError
+    is_foreign: bool = False  # the rest of its file may run without it
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +43,7 @@ class RuleFile:
     declarations: tuple[Declaration, ...] = ()
     declared: Vocabulary = NOTHING_DECLARED
     axioms: tuple[Rule, ...] = ()
+    imports: tuple["Import", ...] = ()  # the files of other projects that it reads
 
     @property
     def definitions(self) -> list[Rule]:
@@ -50,17 +57,23 @@ def read_files(given: Iterable[Given]) -> list[RuleFile]:
     """Each may use what those before it declare. Only a file that cannot be read at all raises `InputError`."""
     files = [_NO_FILE]
     for each in given:
-        if isinstance(each, str) and re.search(r"=>|]\s*:|\)\s*->|^\s*type\s+\w+\s*$", each, re.MULTILINE):
-            files.append(_read(dedent(each), "<rules>", "text", files[-1]))
+        if isinstance(each, str) and re.search(r"=>|]\s*:|\)\s*->|^\s*type\s+\w+\s*$|read\s+\"", each, re.MULTILINE):
+            file = _read(dedent(each), "<rules>", "text", files[-1])
         else:
-            files.append(_read(read_text(Path(each)), str(Path(each)), Path(each).stem, files[-1]))
+            path, types = split_types(each)
+            if types:
+                file = _importing(path, types, files[-1])
+            else:
+                check_is_ours(path, text := read_text(path))
+                file = _read(text, str(path), path.stem, files[-1])
+        files.append(_with_imports(file, tuple(read_text(wanted.path) for wanted in file.imports)))
     return files[1:]
 
 
 def load_files(given: Iterable[Given]) -> list[RuleFile]:
     """As `read_files`, but all that cannot be read is listed in one `InputError`."""
     files = read_files(given)
-    if errors := [each.error for file in files for each in file.unsupported]:
+    if errors := [each.error for file in files for each in file.unsupported if not each.is_foreign]:
         raise errors[0] if len(errors) == 1 else _Errors(errors)
     return files
 
@@ -89,6 +102,7 @@ def _read(text: str, file: str, group: str, earlier: RuleFile) -> RuleFile:
     source = Source(without_comments(text), file, declared=earlier.declared)
     spans = {span: KEYWORD.match(source.text, *span) for span in entries(source)}
     declarations: list[Declaration] = []
+    imports: list[Import] = []
     rules: dict[str, Rule] = {}
     failures: dict[tuple[int, int], InputError] = {}
     for span in sorted(spans, key=lambda span: not spans[span]):
@@ -96,6 +110,10 @@ def _read(text: str, file: str, group: str, earlier: RuleFile) -> RuleFile:
             if spans[span]:
                 declarations.append(new := parse_declaration(source, *span, group))
                 source = replace(source, declared=source.declared.extended(filter(None, [new.type]), new.ops))
+            elif READ.match(source.text, *span):
+                from eqsat.rules.foreign.imports import parse_import  # few files have one
+
+                imports.append(parse_import(source, *span))
             else:
                 rule = parse_rule(source, *span, group)
                 _check(rule, rules.get(rule.name))
@@ -109,7 +127,35 @@ def _read(text: str, file: str, group: str, earlier: RuleFile) -> RuleFile:
         tuple(declarations),
         source.declared,
         axioms,
+        tuple(imports),
     )
+
+
+@cache
+def _importing(path: Path, types: str, earlier: RuleFile) -> RuleFile:
+    from eqsat.rules.foreign.imports import importing
+
+    try:
+        wanted = importing(path, types, earlier.declared)
+    except InputError as error:
+        raise InputError(error.cause, Place(f"{path}:{types}")) from None
+    return RuleFile(declared=earlier.declared, axioms=earlier.axioms, imports=(wanted,))
+
+
+@cache
+def _with_imports(file: RuleFile, texts: tuple[str, ...]) -> RuleFile:
+    if not texts:
+        return file
+    from eqsat.rules.foreign.imports import translated
+
+    rules, unsupported = list(file.rules), list(file.unsupported)
+    for wanted, text in zip(file.imports, texts):
+        for name, rule in translated(wanted, text, file.declared):
+            if isinstance(rule, InputError):
+                unsupported.append(Unsupported(name, wanted.path.stem, rule, is_foreign=True))
+            else:
+                rules.append(replace(rule, premises=file.axioms) if file.axioms and _may_follow(rule) else rule)
+    return replace(file, rules=tuple(rules), unsupported=tuple(unsupported))
 
 
 def _check(rule: Rule, namesake: Rule | None) -> None:

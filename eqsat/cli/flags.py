@@ -37,7 +37,10 @@ Nodes = Annotated[int | None, Option(metavar="N", help="Stop once rules add this
 Extractor = Annotated[
     Literal["tree", "fast", "exact"] | None, Option(help="What chooses the result.  [default: the effort's]")
 ]
-Rules = Annotated[list[Path] | None, Option(metavar="FILE", help="Add the rules in this file, once they are proved.")]
+Rules = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE[:TYPE]", help="Add this file's rules, once they are proved. Another project's take a type."),
+]
 Without = Annotated[
     list[str] | None, Option(metavar="NAME", help="Leave out a rule, a rule set, an analysis, a loop pass, or all.")
 ]
@@ -86,16 +89,24 @@ class Tuning:
         Literal["simple", "backoff"] | None, Option(help="Which rules the plain engine runs.  [default: backoff]")
     ] = None
     extractor: Extractor = None
+    objective: Annotated[
+        Literal["cost", "accuracy"], Option(help="accuracy gives floats the form with the least error, in fast.")
+    ] = "cost"
 
     def options(self, **more: Any) -> "Options":
         more |= {"float": self.mode, "effort": self.effort, "cpu": self.cpu, "costs": self.costs}
-        more |= {name: getattr(self, name) for name in ("engine", "rounds", "nodes", "scheduler", "extractor")}
+        more |= {
+            name: getattr(self, name) for name in ("engine", "rounds", "nodes", "scheduler", "extractor", "objective")
+        }
         return options(self.rules, self.without, self.trust, **more)
 
     @property
     def files(self) -> list[Path]:
         """The inputs that it names, which no output may replace."""
-        return [*(self.rules or ()), *([Path(self.costs)] if self.costs else [])]
+        from eqsat.rules.files import read_files
+
+        imported = [wanted.path for file in read_files(self.rules or ()) for wanted in file.imports]
+        return [*(self.rules or ()), *imported, *([Path(self.costs)] if self.costs else [])]
 
 
 @dataclass(frozen=True)

@@ -94,10 +94,10 @@ def setup_of(options: Options) -> Setup:
     settings = options.settings()
     if settings.analyses or isinstance(settings.costs, FunctionCosts):
         raise InputError("jobs run in other processes, so they take no analysis, and costs only as a table")
+    if settings.accuracy is not None:
+        raise InputError("a sweep compares costs, so it takes no other objective")
     # Only the rules' own text, so that editing a comment runs nothing again.
-    entries: list[list[Declaration | Rule]] = [
-        [*file.declarations, *file.rules] for file in load_files(options.rule_sources)
-    ]
+    entries: list[list[Declaration | Rule]] = [[*file.declarations, *file.rules] for file in options.rule_files]
     rules = tuple(
         RuleSet(its[0].group if its else Path(source).stem, "\n".join(entry.text for entry in its))
         for source, its in zip(options.rule_sources, entries)

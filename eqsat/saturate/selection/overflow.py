@@ -68,6 +68,9 @@ class Fitting:
         lo, hi, _ = facts.range(term)
         if lo >= INDEX.min and hi <= INDEX.max:
             return True
+        size = facts.terms.existing("abs", INDEX, (term,))
+        if size is not None and self._fits(size, facts, counts):
+            return True
         leader = self._classes.find(term)
         had = self._had.get(leader.parts, []) if term.parts else []
         gaps = [constant - leader.constant for constant, path in had if counts(path)]
