@@ -64,9 +64,9 @@ def read_files(given: Iterable[Given]) -> list[RuleFile]:
             if types:
                 file = _importing(path, types, files[-1])
             else:
-                check_is_ours(path, text := read_text(path))
+                check_is_ours(path, text := _text_of(path))
                 file = _read(text, str(path), path.stem, files[-1])
-        files.append(_with_imports(file, tuple(read_text(wanted.path) for wanted in file.imports)))
+        files.append(_with_imports(file, tuple(_text_of(wanted.path) for wanted in file.imports)))
     return files[1:]
 
 
@@ -81,6 +81,14 @@ def load_files(given: Iterable[Given]) -> list[RuleFile]:
 def vocabulary(given: Given | Iterable[Given]) -> Vocabulary:
     """What the files declare."""
     return (_NO_FILE, *load_files([given] if isinstance(given, str | PathLike) else given))[-1].declared
+
+
+def _text_of(path: Path) -> str:
+    """A command asks more than once, and a pipe gives its text only the first time."""
+    return read_text(path) if path.is_file() else _piped(path)
+
+
+_piped = cache(read_text)
 
 
 class _Errors(InputError):
