@@ -1,12 +1,13 @@
 """The way from a kernel to code: the stages that `targets` lists, and then an emitter."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
 from eqsat.codegen.calls import DIALECTS, opened_for_emitter, opened_for_loops
 from eqsat.ir.calls import adopted
-from eqsat.ir.kernel import Kernel
+from eqsat.ir.kernel import Kernel, Opaque, walk
 from eqsat.ir.types import FloatMode
 from eqsat.options import Keywords, Options
 from eqsat.rules.catalog import resting_on
@@ -70,7 +71,7 @@ class Optimized:
     def json(self) -> str:
         from eqsat.lang.graph import show_graph
 
-        return show_graph(self.kernel)
+        return show_graph(self.kernel, self.axioms)
 
     def text(self) -> str:
         from eqsat.lang.printer import show_kernel
@@ -87,9 +88,18 @@ class Optimized:
 def optimize(kernel: Kernel, **keywords: Unpack[Keywords]) -> Optimized:
     """Optimize a kernel. Raises `InputError` if it is provably wrong."""
     options = Options(**keywords)
-    context = Context(options.settings(), options.stages_left_out, options.levels, options.watch, options.machine)
+    return optimize_with(kernel, options, options.settings())
+
+
+def optimize_with(kernel: Kernel, options: Options, settings: Settings) -> Optimized:
+    """For many kernels, since the settings of some options take long to make. No run leaves a mark on them."""
+    settings = replace(settings, spent=Counter(), met={}, work={}, axioms={}, errors=[])
+    context = Context(settings, options.stages_left_out, options.levels, options.watch, options.machine)
     kernel = opened = adopted(kernel, context.settings.rules.declared)
     if options.target in DIALECTS:
+        for effect in walk(kernel.body):
+            if isinstance(effect, Opaque):  # the loop passes would not see what it touches
+                raise effect.refusal
         opened = opened_for_loops(kernel, context.settings.rules, DIALECTS[options.target])
     if context.settings.accuracy is not None:
         from eqsat.accuracy.improve import accurate_kernel

@@ -29,4 +29,5 @@ def adopted(kernel: Kernel, declared: Vocabulary) -> Kernel:
 
 def with_values(kernel: Kernel, change: Callable[[Value], Value]) -> Kernel:
     labels = {change(value): label for value, label in kernel.labels.items()}
-    return replace(kernel, body=map_values(kernel.body, change), labels=labels)
+    lineage = kernel.lineage and kernel.lineage.renamed({old: change(old) for old in kernel.lineage.became.values()})
+    return replace(kernel, body=map_values(kernel.body, change), labels=labels, lineage=lineage)

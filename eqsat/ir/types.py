@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
+from weakref import WeakValueDictionary
 
 Kind = Literal["bool", "index", "signed", "unsigned", "float", "opaque"]
 FloatMode = str  # as `eqsat.ir.freedoms` reads it
@@ -63,7 +64,7 @@ F16, BF16, F32, F64 = FLOATS = (
 )
 
 TYPES = {type_.name: type_ for type_ in (BOOL, INDEX, *SIGNED, *UNSIGNED, *FLOATS)}
-_every = dict(TYPES)
+_every = WeakValueDictionary(TYPES)
 
 
 def _one(name: str, kind: Kind, bits: int) -> Type:

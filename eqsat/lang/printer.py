@@ -25,6 +25,7 @@ from eqsat.ir.kernel import (
     Kernel,
     Load,
     Lowered,
+    Opaque,
     Print,
     Store,
     Warp,
@@ -60,6 +61,8 @@ def show_kernel(kernel: Kernel) -> str:
     # The reader merges loads, forwards variables and turns branches into selects. Rather than foresee all that, the
     # text goes through it until nothing changes, which is usually at once.
     text = draft(kernel)
+    if any(isinstance(effect, Opaque) for effect in walk(kernel.body)):  # which only a graph can declare
+        return text
     buffers = [*kernel.buffers, *declared(kernel.body)]
     values = [*kernel.scalars, *all_operands(kernel.body), *(extent for each in buffers for extent in each.shape)]
     vocabulary = Vocabulary.of(values, [each.type for each in buffers])
@@ -201,7 +204,7 @@ class _Printer:
         return f"{self.name(value, wish)} = {text}"
 
     def simple(
-        self, effect: Declare | Access | Assume | Barrier | Warp | Print | Lowered, block: Block, position: int
+        self, effect: Declare | Access | Assume | Barrier | Warp | Print | Opaque | Lowered, block: Block, position: int
     ) -> str | None:
         match effect:
             case Declare(buffer):
@@ -227,6 +230,9 @@ class _Printer:
                 if mask is not ALL_LANES:
                     arguments.append(self.text(mask).text)
                 return self.call(f"warp_{op}", arguments, result)
+            case Opaque(result, name, args):
+                arguments = [self.names[arg] if isinstance(arg, Buffer) else self.text(arg).text for arg in args]
+                return self.call(name, arguments, result)
             case Assume(condition):
                 return f"assume({self.text(condition).text})"
             case Barrier():

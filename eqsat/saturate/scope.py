@@ -46,6 +46,7 @@ class Scope:
     condition: Value = TRUE  # all that the facts came from
     outer: Classes | None = None
     latest: Classes | None = None
+    equal: list[tuple[Value, Value]] | None = None  # if wanted: old values, each with a new one that may stand for it
 
     @staticmethod
     def outermost(settings: Settings, work: Work | None = None) -> Scope:
@@ -145,7 +146,7 @@ class Scope:
         record = Pass(roots, cuts, self.condition, self.settings.effort, exact)
         if self.settings.trace is not None:
             self.settings.trace.passes.append(record)
-        record.results = results = in_pieces(roots, cuts, self.weights, improve)
+        record.results = results = in_pieces(roots, cuts, self.weights, improve, self.equal)
         return results
 
     def task(self, written: Sequence[Value], mode: FloatMode) -> Task:
@@ -158,6 +159,8 @@ class Scope:
         improve = self._plainly if self.settings.rules.engine == "plain" else self._in_normal_form
         extraction = improve(written, mode)
         self.successors += extraction.successors
+        if self.equal is not None:
+            self.equal += [*zip(written, extraction.results), *extraction.successors]
         if mode == "strict":
             self.available.update(dict.fromkeys(postorder(extraction.results, self.available)))
         return extraction.results
@@ -195,6 +198,12 @@ class Scope:
                 return extract(written, settings.costs, settings.effort, weights, available, earlier)
 
             trace.passes[-1].runs.append(Run(written, classes, journal, extraction, again))
+        if self.equal is not None and list(extraction.results) != written:
+            found = {classes.find(terms.read(new)): new for new in reversed(postorder(extraction.results))}
+            leaders = ((old, classes.find(terms.read(old))) for old in postorder(written))
+            self.equal += [
+                (old, found[each]) for old, each in leaders if each in found and found[each].type is old.type
+            ]
         if mode == "strict":
             self.latest = classes
         return extraction
