@@ -159,7 +159,9 @@ class Function:
 
     def _assignment(self, target: str, value: Value) -> Iterator[str]:
         updates = value.op in ("+", "-", "*") and len(value.args) == 2 and value not in self._names
+        was_read = set(self._expressions.read)
         if updates and self._text(value.args[0]) == target:
+            self._expressions.read = was_read  # to clang, an update is no use
             yield f"{target} {value.op}= {self._text(value.args[1])};"
         elif self._text(value) == target:
             yield f"(void){target};"  # compilers warn of an assignment that does nothing

@@ -1,15 +1,18 @@
 """Nests as people write them: what is reordered, what must not be, and what the summary says of the rest."""
 
+from dataclasses import replace
+
 import pytest
 from test_loops import did, shaped
 
 from eqsat import Options, optimize, parse_kernel
 from eqsat.fuzz.cases import Fault
+from eqsat.fuzz.layers import layers_case
 from eqsat.fuzz.nests import nests_case
-from eqsat.ir.kernel import Store, walk
+from eqsat.ir.kernel import Declare, Load, Store, walk
 from eqsat.ir.machine import MACHINES
 from eqsat.loops.independence import mark
-from eqsat.loops.nests import loops_in
+from eqsat.loops.nests import loops_in, values_in
 from eqsat.loops.site import run_pass
 from eqsat.saturate.analysis.oracle import RangeOracle
 
@@ -170,3 +173,58 @@ def test_the_fuzzer_finds_a_conflict_that_is_ignored(monkeypatch):
     with pytest.raises(Fault):
         for seed in range(30):
             nests_case(seed, Options()).check()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_layers_give_the_same_bits(seed):
+    assert layers_case(seed, Options()).check().expected["r"].any()
+
+
+def layer(sizes, *body):
+    """Over output channels, rows and columns, and then input channels and a window of 3 by 3."""
+    o, y, x, c = sizes
+    lines = nest([f"o {o}", f"y {y}", f"x {x}"], "s = 0.0", *nest([f"c {c}", "u 3", "v 3"], body[0]), *body[1:])
+    return "\n    ".join([f"def k(a: f32[{c}, 16, 16], w: f32[{o}, {c}, 3, 3], r: f32[{o}, {y}, {x}]):", *lines])
+
+
+PADDED = "(a[c, {0} * y + u - 1, {0} * x + v - 1] if {0} * y + u >= 1 and {0} * x + v >= 1 else 0.0) * w[o, c, u, v]"
+
+
+@pytest.mark.parametrize("step", [1, 2])
+@pytest.mark.parametrize("cache", [4 << 10, 1 << 20])
+def test_a_padded_convolution_of_short_rows_is_one_product_without_masks(step, cache):
+    text = layer((12, 7, 7, 4), f"s += {PADDED.format(step)}", "r[o, y, x] = s")
+    result = shaped(text, cpu=replace(MACHINES["avx512"], l2_bytes=cache))
+    assert all(did(result, what) for what in ("from a table", "through the rows", PANELS))
+    assert not any(each.guard.args for each in walk(result.kernel.body) if isinstance(each, Load))
+
+
+def test_a_result_that_is_padded_is_cut_from_its_border():
+    text = layer((12, 7, 7, 4), f"s += {PADDED.format(1)} if 1 <= x < 6 else 0.0", "r[o, y, x] = s")
+    assert did(shaped(text, cpu="avx512"), PANELS)
+
+
+def test_two_products_in_one_body_are_both_packed():
+    sums = [line for s, b in ("sb", "tc") for line in (f"{s} = 0.0", *nest(["p 20"], f"{s} += a[i, p] * {b}[j, p]"))]
+    head = "def k(a: f32[24, 20], b: f32[16, 20], c: f32[16, 20], r: f32[24, 16]):"
+    result = shaped("\n    ".join([head, *nest(["i 24", "j 16"], *sums, "r[i, j] = s * t")]), cpu="sse2")
+    assert sum(isinstance(each, Declare) and "panel" in each.buffer.name for each in walk(result.kernel.body)) == 2
+
+
+def test_a_dear_operand_of_a_product_is_worked_out_once():
+    lines = nest(["i 12", "j 16"], "s = 0.0", *nest(["p 9"], "s += sqrt(abs(a[i, p])) * b[p, j]"), "r[i, j] = s")
+    result = shaped("\n    ".join(["def k(a: f32[12, 9], b: f32[9, 16], r: f32[12, 16]):", *lines]))
+    assert "sqrt" not in str(values_in(result.kernel.body[2:])) and did(result, "from a table")
+
+
+def test_the_gradient_of_a_strided_layer_runs_across_its_batch():
+    term = "s += a[n, (x - v) // 2] * w[v] if 0 <= x - v < 10 and (x - v) % 2 == 0 else 0.0"
+    lines = nest(["n 40", "x 12"], "s = 0.0", *nest(["v 3"], term), "r[n, x] = s")
+    result = shaped("\n    ".join(["def k(a: f32[40, 5], w: f32[3], r: f32[40, 12]):", *lines]), cpu="avx2")
+    assert did(result, "n runs in lanes")
+
+
+def test_scratch_with_gaps_is_not_read_between_its_rows():
+    fill = nest(["y 9", "x 9"], "t[y, x] = a[y, x]")
+    sums = nest(["y 7", "x 7"], "s = 0.0", *nest(["u 3", "v 3"], "s += t[y + u, x + v]"), "r[y, x] = s")
+    shaped("\n    ".join(["def k(a: f32[9, 9], r: f32[7, 7]):", "t = local(f32[9, 10])", *fill, *sums]), cpu="avx512")
