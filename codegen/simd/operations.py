@@ -96,13 +96,16 @@ def operate(op: str, args: Sequence[Value]) -> Value:
 
 
 def by_constant(op: str, a: Value, number: int) -> Value:
-    """A shift or a division. Compilers make a multiplication of the latter."""
+    """A shift, a rotation or a division. Compilers make a multiplication of the latter."""
     type_ = type_of(a)
     is_power = number > 0 and number.bit_count() == 1 and number <= type_.max
     if op == "shl" and 0 <= number < type_.bits:
         return cast(binary("<<", cast(a, like(a, unsigned(type_))), number), type_)
     if op == "shr" and 0 <= number < type_.bits:
         return binary(">>", a, number)
+    if op in ("rotl", "rotr"):
+        bits, left = cast(a, like(a, unsigned(type_))), (number if op == "rotl" else -number) % type_.bits
+        return cast(binary("|", binary("<<", bits, left), binary(">>", bits, -left % type_.bits)), type_)
     if op == "floordiv" and is_power:
         return binary(">>", a, number.bit_length() - 1)
     if op == "mod" and is_power:

@@ -200,7 +200,7 @@ class _Widening:
             return operations.operate(op, self.masks(args))
         if op == "bitcast" and INDEX not in (source, value.type):
             return cast(self.vector(args[0]), self.type(value.type))
-        if op in ("shl", "shr", *DIVISIONS) and args[1].op == "const":
+        if op in ("shl", "shr", "rotl", "rotr", *DIVISIONS) and args[1].op == "const":
             return operations.by_constant(op, self.vector(args[0]), args[1].data)
         if op in ("min", "max") and source.is_float and not self.body.finite:
             numbers = [arg.op == "const" and arg.data == arg.data for arg in args]
