@@ -48,6 +48,7 @@ from eqsat.ir.kernel import (
     Kernel,
     Load,
     Lowered,
+    Opaque,
     Print,
     Store,
     Warp,
@@ -186,6 +187,8 @@ class Lowering:
                     self.effects.append(While(tuple(effects), test, inner))
                 case Declare():
                     self.declare(effect)
+                case Opaque():
+                    raise effect.refusal
                 case Lowered():
                     self.effects.append(effect)
                 case _:

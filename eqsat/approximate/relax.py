@@ -40,13 +40,15 @@ def _relax(kernel: Kernel, settings: Settings, machine: Machine | None) -> Kerne
     while True:
         scope = presuming_scope(kernel, settings)
         scope.weights.update(weights(kernel))
+        scope.equal = [] if kernel.lineage else None
         rounded = products.rounded if products else carried.waiting - carried.busy
         relaxed, kept = scope.relax(roots, fixed, rounded, tests_around(kernel, settings))
         if products is None or not _left_in_part(products, kept):
             break
         if settings.trace is not None:
             settings.trace.passes.pop()
-    return prune(replace(with_results(kernel, dict(zip(roots, relaxed))), labels=passed_labels(kernel, scope)))
+    result = replace(with_results(kernel, dict(zip(roots, relaxed))), labels=passed_labels(kernel, scope))
+    return prune(result).following(scope.equal or ())
 
 
 def relax_value(value: Value, facts: Value, settings: Settings) -> Value:

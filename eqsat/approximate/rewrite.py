@@ -31,7 +31,7 @@ def rewrite(kernel: Kernel, form: Callable[[Value], Value]) -> Kernel:
     for value in postorder(computed(kernel.body), done):
         done[value] = rebuild(form(value), done)
     labels = {done.get(value, value): label for value, label in kernel.labels.items()}
-    return replace(with_results(kernel, done), labels=labels)
+    return replace(with_results(kernel, done), labels=labels).following(done.items())
 
 
 def folded(op: str, type_: Type, *constants: Value) -> Value:
