@@ -9,6 +9,7 @@ from eqsat.ir.dataflow import Node, critical, influences
 from eqsat.ir.freedoms import allows
 from eqsat.ir.kernel import Assume, Buffer, Kernel, Store, computed
 from eqsat.ir.machine import Machine
+from eqsat.ir.ops import DECLARED
 from eqsat.ir.prune import prune
 from eqsat.ir.types import BOOL
 from eqsat.ir.values import Value, postorder
@@ -62,7 +63,9 @@ def _behind_integers(kernel: Kernel, conversions: tuple[str, ...]) -> set[Node]:
     def converts(value: Value) -> bool:
         source = value.args[0].type
         is_conversion = value.op in conversions and value.type.is_integer and (source.is_float or source is BOOL)
-        return is_conversion or value.op in ("floor", "ceil", "trunc")
+        if value.op in DECLARED and (meaning := DECLARED[value.op].meaning):
+            return any(converts(inner) for inner in postorder([meaning]) if inner.args)
+        return is_conversion or value.op in ("floor", "ceil", "trunc", "rint", "round")
 
     return influences(kernel, [value for value in postorder(computed(kernel.body)) if value.args and converts(value)])
 
