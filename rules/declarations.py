@@ -2,21 +2,20 @@
 
 import ast
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from eqsat.ir.cost import MOST_PRICE
 from eqsat.ir.declared import Declared, Native, check_size, declare
-from eqsat.ir.freedoms import FREEDOMS
 from eqsat.ir.ops import BOUNDS, FUNCTIONS
-from eqsat.ir.source import InputError
+from eqsat.ir.source import InputError, Place
 from eqsat.ir.types import TYPES, Type, integer_type, opaque_type
 from eqsat.ir.values import TRUE, Value, substitute, var
 from eqsat.lang.source import Source
 from eqsat.lang.validate import check_name
 from eqsat.rules.reader import GenericReader, Typing, clause
-from eqsat.rules.syntax import GROUPS, Instance, Rule, parse_types
+from eqsat.rules.syntax import GROUPS, TAGS, Instance, Rule, parse_types
 
 KEYWORD = re.compile(r"(type|op)\s+([^\s\[(]+)")  # a rule may have either word for its name
 _SIGNATURE = re.compile(
@@ -73,11 +72,16 @@ class Declaration:
     def text(self) -> str:
         return " ".join(self.source.text[slice(*self.span)].split())
 
+    @property
+    def place(self) -> Place:
+        return self.source.at_offset(self.span[0])
+
     @cached_property
     def definition(self) -> Definition | None:
         if not (self.ops and self.ops[0].body):
             return None
-        typings = tuple((type_, type_) for each in self.ops for type_ in [(*each.takes, each.result)[0]])
+        firsts = [(*each.takes, each.result)[0] for each in self.ops]
+        typings = tuple(zip(firsts, firsts))
         name = f"{self.name}.body"
         return Definition(name, self.group, typings, "strict", True, self.source, self.span, {}, declared=self.ops)
 
@@ -86,60 +90,50 @@ def parse_declaration(source: Source, start: int, stop: int, group: str) -> Decl
     """`source` has what was declared before it."""
     head = KEYWORD.match(source.text, start, stop)
     assert head
-    place = source.at_offset(head.start(2))
+    keyword, place = head[1], source.at_offset(head.start(2))
     name = check_name(head[2], place)
-    is_type = name in (*TYPES, *source.declared.types) or integer_type(name)
-    if is_type or _TAKEN.fullmatch(name) or (head[1] == "type" and name in (*GROUPS, *FREEDOMS, "fast", "late")):
-        raise InputError(f"{name} is {'a type' if is_type else 'a word of the language'} already", place)
-    if head[1] == "op":
+    if name in TYPES or integer_type(name) or (keyword == "op" and name in source.declared.types):
+        raise InputError(f"{name} is a type already", place)
+    if _TAKEN.fullmatch(name) or (keyword == "type" and name in (*GROUPS, *TAGS, *FUNCTIONS)):
+        raise InputError(f"{name} is a word of the language already", place)
+    if keyword == "type":
+        if source.text[head.end() : stop].strip() or name in source.declared.ops:
+            raise InputError("write a type as `type Name`, with a name of its own and nothing after it", place)
+        return Declaration(name, group, source, (start, stop), type=opaque_type(name))
+    try:
         return Declaration(name, group, source, (start, stop), ops=_operation(name, source, head.end(), stop))
-    if source.text[head.end() : stop].strip() or name in source.declared.ops:
-        raise InputError("write a type as `type Name`, with a name of its own and nothing after it", place)
-    return Declaration(name, group, source, (start, stop), type=opaque_type(name))
+    except InputError as error:
+        raise InputError(error.cause, error.place or place) from None
 
 
 def _operation(name: str, source: Source, start: int, stop: int) -> tuple[Declared, ...]:
     signature = _SIGNATURE.match(source.text, start, stop)
     if not signature:
-        raise InputError(_FORM, source.at_offset(start))
+        raise InputError(_FORM)
     end, options = _options(source, signature.end(), stop)
     if not signature["equals"] and source.text[signature.end() : end].strip():
         raise InputError(_FORM, source.at_offset(signature.end()))
-    body = clause(source, signature.end(), end) if signature["equals"] else None
-    if body and (call := _call_of(name, body[1])) and name not in (*source.declared.ops, *FUNCTIONS):
-        raise body[0].error(call, f"{name} calls itself, but a body may call only what is declared above it")
+    written = clause(source, signature.end(), end) if signature["equals"] else None
+    if written and name not in (*source.declared.ops, *FUNCTIONS) and (call := _call_of(name, written[1])):
+        raise written[0].error(call, f"{name} calls itself, but a body may call only what is declared above it")
     cost = int(options["cost"]) if "cost" in options else None
     natives = [Native(key, options[key], options.get("include", "")) for key in ("c", "cuda") if key in options]
 
-    def located(group: str, error: InputError) -> InputError:
-        return error if error.place else InputError(error.cause, source.at_offset(signature.start(group)))
+    def at(typing: Typing | None) -> Declared:
+        params, result = _types(signature, source, typing)
+        if written:
+            body = GenericReader(written[0], {each.data: each for each in params}, typing).value(written[1], result)
+            check_size(name, body)
+            return declare(name, params, result, body, cost, natives)
+        takes = tuple(each.type for each in params)
+        is_first = next((each.takes for each in source.declared.ops.get(name, ())), takes) == takes
+        if "c" in options or (is_first and not typing and name not in FUNCTIONS):
+            return declare(name, params, result, None, cost, natives)
+        function = Native("c", "_".join([name, *map(str, takes)]))  # C has no overloads
+        return declare(name, params, result, None, cost, [*natives, function])
 
-    typings: Collection[Typing | None] = [None]
-    try:
-        if signature["types"] is not None:
-            typings = parse_types(signature["types"], source.declared)[0]
-    except InputError as error:
-        raise located("types", error) from None
-    found: dict[tuple[Type, ...], Declared] = {}
-    for typing in typings:
-        try:
-            params, result = _types(signature, source, typing)
-            value = (
-                GenericReader(body[0], {each.data: each for each in params}, typing).value(body[1], result)
-                if body
-                else None
-            )
-            if value:
-                check_size(name, value)
-            each = declare(name, params, result, value, cost, natives)
-            if (
-                source.declared.find(name, each.takes) not in (None, each)
-                or found.setdefault(each.takes, each) is not each
-            ):
-                raise InputError(f"{name} is declared twice for ({', '.join(map(str, each.takes))})")
-        except InputError as error:
-            raise located("params", error) from None
-    return tuple(found.values())
+    typings = [None] if signature["types"] is None else parse_types(signature["types"], source.declared)[0]
+    return tuple(dict.fromkeys(map(at, typings)))
 
 
 def _types(signature: re.Match[str], source: Source, typing: Typing | None) -> tuple[list[Value], Type]:
@@ -189,3 +183,13 @@ def _fault(key: str, text: str) -> str:
 def _call_of(name: str, tree: ast.expr) -> ast.expr | None:
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     return next((call for call in calls if isinstance(call.func, ast.Name) and call.func.id == name), None)
+
+
+def check_apart(declarations: Iterable[Declaration]) -> None:
+    """A name has one meaning at each choice of types, though that may be declared again."""
+    first: dict[tuple[str, tuple[Type, ...]], Declared] = {}
+    for declaration in declarations:
+        for each in declaration.ops:
+            if first.setdefault((each.name, each.takes), each) is not each:
+                cause = f"{each.name} is declared twice for ({', '.join(map(str, each.takes))}), and not alike"
+                raise InputError(cause, declaration.place)

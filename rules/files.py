@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from eqsat.ir.declared import NOTHING_DECLARED, Vocabulary
 from eqsat.ir.source import InputError, Place
 from eqsat.lang.source import Source, read_text
-from eqsat.rules.declarations import KEYWORD, Declaration, parse_declaration
+from eqsat.rules.declarations import KEYWORD, Declaration, check_apart, parse_declaration
 from eqsat.rules.foreign import READ, check_is_ours, split_types
 from eqsat.rules.syntax import Rule, entries, parse_rule, without_comments
 
@@ -71,10 +71,11 @@ def read_files(given: Iterable[Given]) -> list[RuleFile]:
 
 
 def load_files(given: Iterable[Given]) -> list[RuleFile]:
-    """As `read_files`, but all that cannot be read is listed in one `InputError`."""
+    """As `read_files`, but all that cannot be read is listed in one `InputError`, and the files must agree."""
     files = read_files(given)
     if errors := [each.error for file in files for each in file.unsupported if not each.is_foreign]:
         raise errors[0] if len(errors) == 1 else _Errors(errors)
+    check_apart(each for file in files for each in file.declarations)
     return files
 
 
@@ -116,7 +117,9 @@ def _read(text: str, file: str, group: str, earlier: RuleFile) -> RuleFile:
     for span in sorted(spans, key=lambda span: not spans[span]):
         try:
             if spans[span]:
-                declarations.append(new := parse_declaration(source, *span, group))
+                new = parse_declaration(source, *span, group)
+                check_apart([*(each for each in declarations if each.name == new.name), new])
+                declarations.append(new)
                 source = replace(source, declared=source.declared.extended(filter(None, [new.type]), new.ops))
             elif READ.match(source.text, *span):
                 from eqsat.rules.foreign.imports import parse_import  # few files have one

@@ -23,7 +23,7 @@ GROUPS = {name: (type_,) for name, type_ in TYPES.items()} | {
     "int": SIGNED + UNSIGNED,
     "float": FLOATS,
 }
-_TAGS = (*FREEDOMS, "fast", "late")
+TAGS = (*FREEDOMS, "fast", "late")
 _ENTRY = re.compile(r"^\S.*(?:\n(?:[ \t].*)?$)*", re.MULTILINE)
 _HEAD = re.compile(r"(?:(?P<axiom>axiom)\s+)?(?P<name>[^\s\[\]]+)\s*\[(?P<types>[^\]]*)\]\s*:")
 _CLAUSE = re.compile(r"<?=>|\b(?:when|only|for)\b")
@@ -214,7 +214,7 @@ def parse_rule(source: Source, start: int, stop: int, group: str) -> Rule:
         )
     starts, stops = [head.end(), *(mark.end() for mark in marks)], [*(mark.start() for mark in marks), stop]
     try:
-        typings, tags = parse_types(head["types"], source.declared, _TAGS)
+        typings, tags = parse_types(head["types"], source.declared, TAGS)
     except InputError as cause:
         raise error(cause.cause, head.start("types")) from None
     mode = "fast" if "fast" in tags else ",".join(each for each in FREEDOMS if each in tags) or "strict"

@@ -131,6 +131,20 @@ def test_a_later_file_uses_what_an_earlier_one_declares():
     assert simplify("matmul(plus(a, b), plus(b, a))", ABC, options=options).axioms == ("swap",)
 
 
+def test_files_may_differ_on_a_name_only_if_they_are_not_run_together():
+    files = [f"type M\nop f(x: u8) -> u8 = x + {n}\nr [u8]: f(x) => x + {n}" for n in (1, 2)]
+    assert [prove_rule(*file.rules)[0].status for file in read_files(files)] == ["proved", "proved"]
+    assert simplify("f(1)", options=Options(rules=files[:1] * 2)) == "u8(2)"
+    with pytest.raises(InputError, match="f is declared twice"):
+        Options(rules=files).settings()
+
+
+def test_each_overload_with_no_body_has_a_function_of_its_own():
+    rules = "op norm [f32, f64](x: T) -> T"
+    kernel = parse_kernel("def f(x: f32) -> f64:\n    return norm(f64(norm(x)))", rules=rules)
+    assert {"float norm_f32(float);", "double norm_f64(double);"} <= set(optimize(kernel, rules=rules).c().splitlines())
+
+
 def test_costs_may_be_set_by_name():
     expr = "x << k % 8 | x >> (8 - k) % 8"
     for costs in {"spin": 50}, lambda op, type_, constant: 50 if op == "spin" else None:

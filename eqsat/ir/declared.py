@@ -164,8 +164,8 @@ class Vocabulary:
     def extended(self, types: Iterable[Type] = (), ops: Iterable[Declared] = ()) -> Vocabulary:
         more = dict(self.ops)
         for each in ops:
-            if each not in more.get(each.name, ()):
-                more[each.name] = *more.get(each.name, ()), each
+            by_types = {other.takes: other for other in (*more.get(each.name, ()), each)}  # the later one wins
+            more[each.name] = tuple(by_types.values())
         return Vocabulary({**self.types, **{type_.name: type_ for type_ in types}}, more)
 
     def find(self, name: str, takes: Sequence[Type]) -> Declared | None:
