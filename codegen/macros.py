@@ -19,6 +19,7 @@ class Macro(NamedTuple):
         return "\n".join([*lines, "#else", f"{head} ({self.parameter})" if self.parameter else head, "#endif"])
 
 
+_VOLATILE = "(*(const volatile __typeof__(x) *)&(x))"
 _UNROLL_LITTLE = {f"{GCC} && __GNUC__ >= 8": '_Pragma("GCC unroll 4")'}
 
 MACROS = {
@@ -43,9 +44,14 @@ MACROS = {
         {f"{GCC} && __GNUC__ == 12": "__builtin_assoc_barrier(x)"},
         "x",
     ),
+    "EQSAT_GROUPED": Macro(
+        "gcc before 14 may make a vector of such a load and its neighbours, with the wrong lanes masked.",
+        {f"{GCC} && __GNUC__ < 14 && defined(__AVX__)": _VOLATILE},
+        "x",
+    ),
     "EQSAT_GUARDED": Macro(
         "With AVX-512, gcc before 14 may make a whole vector of such a load, and read past its array.",
-        {f"{GCC} && __GNUC__ < 14 && defined(__AVX512F__)": "(*(const volatile __typeof__(x) *)&(x))"},
+        {f"{GCC} && __GNUC__ < 14 && defined(__AVX512F__)": _VOLATILE},
         "x",
     ),
 }

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from math import lcm
 
+from eqsat.codegen.linearize import Let
 from eqsat.codegen.machine import Vector, has_lanes
 from eqsat.ir.dataflow import Node, float_copies, is_in_range, reachable
 from eqsat.ir.kernel import Assume, Block, For, If, Kernel, Load, Store, While, all_operands, read, written
@@ -58,6 +59,31 @@ def masked_loads(kernel: Kernel, oracle: Oracle) -> set[Value]:
                         yield from found(inner, facts, in_loop or isinstance(effect, While), masked or in_loop)
 
     return set(found(kernel.body, (kernel.facts,), False, False))
+
+
+def grouped_loads(kernel: Kernel, oracle: Oracle) -> set[Value]:
+    """The loads that a loop makes with gaps, and that only a condition needs. A compiler may move them under it."""
+    found: set[Value] = set()
+    for loop in loops_in(kernel.body):
+        if all(map(_is_unrolled, loops_in(loop.body))):
+            loads = [each for each in accesses(loop.body) if isinstance(each, Load) and each.subscripts]
+            loads = [each for each in loads if not isinstance(each.result.type, Vector)]
+            needed = _always_needed(loop.body) if loads else set()
+            masked = [each for each in loads if each.guard is not TRUE or each.result not in needed]
+            found.update(each.result for each in masked if abs(_step(each.offset, loop, oracle) or 0) > 1)
+    return found
+
+
+def _always_needed(block: Block) -> set[Value]:
+    needed, pending = set[Value](), list[Value]()
+    for effect in block:
+        pending += () if isinstance(effect, Let | Assume) else effect.operands
+        needed |= _always_needed(effect.body) if isinstance(effect, For) else set()
+    while pending:
+        if (value := pending.pop()) not in needed:
+            needed.add(value)
+            pending += value.args[:1] if value.op == "select" else value.args
+    return needed
 
 
 def _is_unrolled(loop: For) -> bool:

@@ -123,7 +123,7 @@ def test_a_product_of_any_size_is_packed_and_a_batch_of_one_uses_all_cores(cpu):
     lines = nest(["h m", "i n", "j n", "r p"], "c[h, i, j] += a[h, i, r] * b[h, r, j]")
     result = optimize(parse_kernel("\n    ".join([head, *lines])), target="c", cpu=cpu)
     assert did(result, PANELS)
-    assert "omp parallel for collapse(2)" in result.c()
+    assert "omp parallel for collapse(3)" in result.c()
 
 
 def test_neighbouring_threads_store_side_by_side():
