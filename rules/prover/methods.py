@@ -11,6 +11,7 @@ from eqsat.ir.exact import calculate
 from eqsat.ir.ops import DIVISIONS, LIBRARY
 from eqsat.ir.types import BOOL, I64, INDEX
 from eqsat.ir.values import Value, all_of, const, make, variables
+from eqsat.rules.prover.bitwise import by_streams, suits_streams
 from eqsat.rules.prover.claims import Claim, Point
 from eqsat.rules.prover.encoding import Encoding, Unsupported
 from eqsat.rules.prover.identities.proof import by_identities
@@ -36,9 +37,10 @@ def methods(claim: Claim) -> list[Method]:
         return [by_identities, over_reals] if has_library else [over_reals, by_identities]
     if claim.has_floats:
         return [by_rounding, quickly, by_cases, patiently]
+    first = [by_streams] if suits_streams(claim) else []
     if any(value.type is INDEX or value.op in DIVISIONS for value in claim.values):
-        return [by_paths, quickly, by_cases, patiently]
-    return [quickly, by_paths, by_cases, patiently]
+        return [*first, by_paths, quickly, by_cases, patiently]
+    return [*first, quickly, by_paths, by_cases, patiently]
 
 
 def attempt(solver: Solver, claim: Claim, ways: Iterable[Method]) -> Result:
@@ -107,7 +109,7 @@ def by_cases(solver: Solver, claim: Claim) -> Result:
             continue
         for number in numbers:
             case = claim.mapped(partial(_specialize, variable, const(number, variable.type)))
-            result = attempt(solver, case, methods(case)[:2])
+            result = attempt(solver, case, methods(case)[:-2])
             if result != "proved":
                 return result if result == "unknown" else result | {variable: number}
         return "proved"
