@@ -152,9 +152,10 @@ def statistics(a: np.ndarray, out, alpha: float = 0.3, bias=None):
         out[i] = scaled(norm(row), offset=alpha) + step * row[-1] + scaled(a.T[0, i]) * math.sqrt(2) + pi / columns
         if bias is not None:
             out[i] -= bias[i]
+    a[1:3, ::2] = 7
     count = 0
-    for left, right in zip(a[0, 1:], a[-1, ::-1]):
-        count += left < right
+    for left, right, k in zip(a[0, 1:], a[-1, ::-1], reversed(range(1, 20, len(a.shape)))):
+        count += k * (float("-inf") < left < right)
     return count / a.size + rows
 
 
@@ -313,3 +314,15 @@ def test_a_kernel_is_pickled_by_name_or_else_by_value(tmp_path):
         [sys.executable, "-c", script], input=pickle.dumps(local_one), capture_output=True, cwd=tmp_path
     )
     assert (done.stdout, done.stderr) == (b"10.0\n", b"")
+
+
+def test_a_kernel_may_call_what_its_rules_declare(tmp_path):
+    def lerp(a, b, t):
+        raise NotImplementedError
+
+    def blend(x, t):
+        return lerp(x[0], x[1], t)
+
+    for body, expected in (("a + (b - a) * t", 2.5), ("a + b * t", 3)):
+        (path := tmp_path / "blend.rules").write_text(f"op lerp(a: f32, b: f32, t: f32) -> f32 = {body}")
+        assert eqsat.kernel(rules=path)(blend)(np.float32([2, 4]), 0.25) == expected

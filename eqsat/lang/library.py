@@ -1,6 +1,8 @@
 """What the names of Python, `math` and NumPy mean in a kernel."""
 
+import ast
 import math
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
@@ -85,13 +87,17 @@ to_nearest_integer = _whole("rint")
 FUNCTIONS = {*_OPERATIONS, *_CASTS, *_FORMULAS}
 
 
-def call(name: str, operands: list[Operand], reader: ExpressionReader) -> Operand:
+def call(name: str, args: list[ast.expr], reader: ExpressionReader) -> Operand:
     """A function by its full name, such as `numpy.exp`."""
     if name not in FUNCTIONS:
         advice = suggestion(name, FUNCTIONS)
         if name.removeprefix("numpy.").removesuffix("_like") in ("empty", "zeros", "ones", "full"):
             advice = ": pass the array in, or write local(f32[16]) for scratch memory"
         raise InputError(f"{name} is not a function of the language{advice}")
+    match name, args:
+        case "float", [ast.Constant(str(text))] if re.fullmatch("[-+]?(inf|infinity|nan)", text.lower()):
+            return float(text)
+    operands = [reader.operand(arg) for arg in args]
     if name in _OPERATIONS:
         if all(isinstance(operand, int | float) for operand in operands):
             with suppress(AttributeError, ValueError, OverflowError, TypeError):

@@ -29,8 +29,22 @@ class KernelReader(StatementReader):
                 raise InputError(_USAGE)
             case ast.While(orelse=[]):
                 self.while_loop(node, place)
+            case ast.Assign([ast.Subscript() as target], value) if array := self.array(target):
+                self.fill(array, self.scalar_for(array, value), place)
             case _:
                 super().statement(node, place)
+
+    def scalar_for(self, array: View, node: ast.expr) -> Value:
+        if self.is_array(node):
+            raise self.source.error(node, "a whole array can only be set to one number: copy this with a loop")
+        return self.scalar(node, array.buffer.type)
+
+    def fill(self, array: View, value: Value, place: Place) -> None:
+        with self.builder.counted("at", ZERO, array.shape[0], ONE, [], "range", place) as loop:
+            if array.shape[1:]:
+                self.fill(array.part([loop.variable]), value, place)
+            else:
+                self.builder.add(Store(array.buffer, array.locate([loop.variable]), value, place=place))
 
     def for_loop(self, node: ast.For, place: Place) -> None:
         match node.target, node.iter:
@@ -65,7 +79,7 @@ class KernelReader(StatementReader):
                 raise self.source.error(name, f"{name.id} is in use: give the loop variable a name of its own")
 
     def items(self, target: ast.expr, source: ast.expr) -> tuple[Value, Items]:
-        """How many there are in an array, or in an `enumerate` or a `zip` of arrays."""
+        """How many there are in an array or a range, or in an `enumerate`, `zip` or `reversed` of such."""
         match target, source:
             case ast.Tuple([number, item]), ast.Call(ast.Name("enumerate"), [inner], []):
                 count, bind_item = self.items(item, inner)
@@ -74,6 +88,13 @@ class KernelReader(StatementReader):
                 (count, *counts), binders = map(list, zip(*map(self.items, targets, sources)))
                 for other in counts:
                     count = apply("min", count, other)
+            case ast.Name(), ast.Call(ast.Name("range"), args, []):
+                start, stop, step = self.bounds("range", args)
+                count = apply("max", _divided_up(apply("sub", stop, start), step), ZERO)
+                binders = [lambda at: self.assign(target, apply("add", start, apply("mul", at, step)))]
+            case _, ast.Call(ast.Name("reversed"), [inner], []):
+                count, forward = self.items(target, inner)
+                binders = [lambda at: forward(apply("sub", apply("sub", count, ONE), at))]
             case ast.Name(), _ if array := self.array(source):
                 count, binders = array.shape[0], [lambda at: self.assign(target, self.item(array, at))]
             case _:

@@ -22,6 +22,7 @@ from eqsat.lang.interface import Interface
 from eqsat.lang.literals import Operand, calculate, default_type, settle
 from eqsat.lang.loops import KernelReader
 from eqsat.lang.module import Module, names_in
+from eqsat.lang.overloads import call_of, mismatch
 from eqsat.lang.promotion import PYTHON_FLOAT, common, without_python_floats
 
 _Guesses = dict[tuple[tuple[int, ...], str], Type]  # by the calls that lead to a loop, the loop, and the variable
@@ -102,6 +103,19 @@ class FloatMixer(KernelReader):
             chosen, other = self.alike([chosen, other])
         return super().select(test, chosen, other)
 
+    def call(self, name: str, args: list[ast.expr]) -> Operand:
+        """A declared operation that takes one choice of types takes Python's floats too."""
+        match self.source.declared.ops.get(name):
+            case [only] if len(args) == len(only.takes) and name not in (*self.functions, *OPS):
+                operands = [self.operand(arg) for arg in args]
+                for at, (operand, type_) in enumerate(zip(operands, only.takes)):
+                    if isinstance(operand, Value):
+                        operands[at] = FloatMixer.converted(self, operand, type_)
+                if called := call_of([only], operands):
+                    return called
+                raise mismatch([only], operands)
+        return super().call(name, args)
+
     def assigned(self, name: str, operand: Operand, old: Type | None) -> Value:
         return super().assigned(name, operand, old and self.common(old, self.settle(operand, old).type))
 
@@ -176,8 +190,8 @@ class NumPyMixer(FloatMixer):
 
     def call(self, name: str, args: list[ast.expr]) -> Operand:
         match name, args:
-            case "float", [node] if name not in self.functions:
-                return self.settle(self.operand(node), PYTHON_FLOAT)
+            case "float", _ if name not in self.functions:
+                return self.settle(super().call(name, args), PYTHON_FLOAT)
             case "round", [node] if name not in self.functions:
                 return library.to_nearest_integer(self, self.operand(node))
         return super().call(name, args)

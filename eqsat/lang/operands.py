@@ -102,6 +102,11 @@ class OperandReader(TileReader):
                 raise InputError(f"an array has no method {method} here: write a loop over its elements")
             case ast.Call(function, args, []) if name := dotted(function):
                 return self.call(name, args)
+            case ast.Call(function) if name := dotted(function):
+                self.call(name, node.args)  # which first reports a function that it does not know
+                raise InputError(f"{name} takes its arguments by position here")
+            case ast.Tuple():
+                raise InputError("a tuple is no value here: pass several results out through an array")
         return super().special(node)
 
     def under(self, condition: Value, read: Callable[[], Operand]) -> Operand:
@@ -169,6 +174,7 @@ class OperandReader(TileReader):
         given = len(elements(node.slice))
         if given > wanted or (exactly and given < wanted):
             cause = f"{ast.unparse(node.value)} takes {wanted} subscript{'s' * (wanted > 1)}, not {given}"
+            cause += ": only single elements can be computed with, so write a loop" if given < wanted else ""
             raise self.source.error(node, cause)
 
     def pick(self, node: ast.expr, extent: Value) -> Value | Slice:
@@ -206,12 +212,14 @@ class OperandReader(TileReader):
         match name, args:
             case "len", [node] if array := self.array(node):
                 return array.shape[0]
+            case "len", [node] if shape := self.shape(node):
+                return len(shape)
             case "len", _:
                 raise InputError("len takes one array")
             case "min" | "max", [_, _, _, *_]:
                 return reduce(lambda left, right: self.operate(name, [left, right]), map(self.operand, args))
         if full_name := self.library_name(name):
-            return library.call(full_name, [self.operand(arg) for arg in args], self)
+            return library.call(full_name, args, self)
         return super().call(name, args)
 
     def library_name(self, name: str) -> str | None:

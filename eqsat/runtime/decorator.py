@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial, update_wrapper
 from operator import attrgetter
+from os import PathLike
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -19,10 +20,11 @@ from eqsat.runtime.arrays import OnDevice
 from eqsat.runtime.dispatch import Dispatcher
 from eqsat.runtime.gpu import call_on_gpu
 from eqsat.runtime.native import NativeFunction
-from eqsat.runtime.surroundings import Decorated, Program, program_of, remember_all
+from eqsat.runtime.surroundings import Choices, Decorated, Program, program_of, remember_all
 from eqsat.runtime.variants import Variants
 from eqsat.system.lock import COMPILING
 
+_Rules = str | PathLike[str] | Iterable[str | PathLike[str]]
 _Result = TypeVar("_Result")
 
 
@@ -39,11 +41,9 @@ class _once(cached_property[_Result]):
 class KernelFunction(Decorated):
     """Works in place. The first call of each kind compiles it, or finds it in the cache."""
 
-    def __init__(
-        self, function: FunctionType | None, mode: FloatMode, specialize: bool, local_names: Mapping[str, Any]
-    ) -> None:
-        super().__init__(function, mode)
-        self._specializes, self._local_names = specialize, local_names
+    def __init__(self, function: FunctionType | None, choices: Choices, local_names: Mapping[str, Any]) -> None:
+        super().__init__(function, choices)
+        self._local_names = local_names
         if function:
             update_wrapper(self, function)
             remember_all(function, set())
@@ -80,16 +80,16 @@ class KernelFunction(Decorated):
             if attrgetter(name)(sys.modules[self.__module__]) is self:
                 return name
         state = {"_program": self._program, "__name__": self._program.name, "__doc__": self.__doc__}
-        return KernelFunction, (None, self.mode, self._specializes, {}), state
+        return KernelFunction, (None, self.choices, {}), state
 
     @_once
     def _program(self) -> Program:
         assert self.function
-        return program_of(self.function, self.mode, self._local_names)
+        return program_of(self.function, self.choices, self._local_names)
 
     @_once
     def _variants(self) -> Variants:
-        return Variants(self._program, self.mode, specialize=self._specializes)
+        return Variants(self._program, self.choices)
 
     @_once
     def _on_host(self) -> Dispatcher:
@@ -103,16 +103,24 @@ class KernelFunction(Decorated):
 @overload
 def kernel(function: Callable[..., Any], /) -> KernelFunction: ...
 @overload
-def kernel(*, float: FloatMode = ..., specialize: bool = ...) -> Callable[[Callable[..., Any]], KernelFunction]: ...
 def kernel(
-    function: Callable[..., Any] | None = None, /, *, float: FloatMode = "contract", specialize: bool = False
+    *, float: FloatMode = ..., specialize: bool = ..., rules: _Rules = ...
+) -> Callable[[Callable[..., Any]], KernelFunction]: ...
+def kernel(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    float: FloatMode = "contract",
+    specialize: bool = False,
+    rules: _Rules = (),
 ) -> Any:
     """Compile a function for the arrays that it is called on, and with `specialize` for their shapes too.
 
-    A parameter with no annotation has the type of its argument. Python must not evaluate an annotation such as
-    `f32[n]`: quote it, or use `from __future__ import annotations`.
+    `rules` are files or texts, as for `optimize`. A parameter with no annotation has the type of its argument. Python
+    must not evaluate an annotation such as `f32[n]`: quote it, or use `from __future__ import annotations`.
     """
     check_mode(float)
+    choices = Choices(float, specialize, (rules,) if isinstance(rules, str | PathLike) else tuple(rules))
     # A name that only an annotation mentions is not in the function's closure.
     frame = sys._getframe(1)
     surroundings = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
@@ -124,9 +132,7 @@ def kernel(
             raise InputError(f"the other decorator of {function.__name__} would never run: put it above @kernel")
         is_local = function.__qualname__.endswith(f"{caller}.<locals>.{function.__name__}")
         words = re.findall(r"\w+", repr(function.__annotations__)) if is_local else []
-        return KernelFunction(
-            function, float, specialize, {word: surroundings[word] for word in words if word in surroundings}
-        )
+        return KernelFunction(function, choices, {word: surroundings[word] for word in words if word in surroundings})
 
     caller = frame.f_code.co_name
     return decorate if function is None else decorate(function)

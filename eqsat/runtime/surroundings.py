@@ -7,13 +7,15 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from inspect import CO_VARARGS, CO_VARKEYWORDS, Parameter, signature
+from os import PathLike
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from eqsat.ir.declared import NOTHING_DECLARED, Vocabulary
 from eqsat.ir.freedoms import includes
 from eqsat.ir.source import InputError
 from eqsat.ir.types import BOOL, TYPES, FloatMode
@@ -31,11 +33,26 @@ _BUILT_IN = {*_STUBBED.split(), *TYPES}
 _LIBRARIES = ("math", "numba", "numpy")
 
 
-class Decorated:
-    """A function that has a float mode of its own."""
+@dataclass(frozen=True)
+class Choices:
+    """The options of the decorator."""
 
-    def __init__(self, function: FunctionType | None, mode: FloatMode) -> None:
-        self.function, self.mode = function, mode  # a copy that was pickled by value has no function
+    mode: FloatMode
+    specialize: bool
+    rules: tuple[str | PathLike[str], ...]
+
+    @property
+    def declared(self) -> Vocabulary:
+        if not self.rules:
+            return NOTHING_DECLARED
+        from eqsat.rules.files import vocabulary  # slow to import
+
+        return vocabulary(self.rules)
+
+
+class Decorated:
+    def __init__(self, function: FunctionType | None, choices: Choices) -> None:
+        self.function, self.choices = function, choices  # a copy that was pickled by value has no function
 
 
 @dataclass
@@ -48,17 +65,17 @@ class Program:
     numbers: dict[str, Any] = field(default_factory=dict)
     imports: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def module(self) -> Module:
-        module = Module({name: _constant(number) for name, number in self.numbers.items()}, self.functions)
+    def module(self, declared: Vocabulary) -> Module:
+        functions = {name: (node, replace(text, declared=declared)) for name, (node, text) in self.functions.items()}
+        module = Module({name: _constant(number) for name, number in self.numbers.items()}, functions)
         module.imports |= self.imports
         return module
 
 
-def program_of(function: FunctionType, mode: FloatMode, local_names: Mapping[str, Any]) -> Program:
+def program_of(function: FunctionType, choices: Choices, local_names: Mapping[str, Any]) -> Program:
     """`local_names` are those that only its annotations mention, and that are therefore not in its closure."""
     program = Program(function.__name__, _defaults(function))
-    _Collector(function, mode, local_names, program).collect(program.name, function)
+    _Collector(function, choices.mode, choices.declared, local_names, program).collect(program.name, function)
     return program
 
 
@@ -95,6 +112,7 @@ def _is_own(found: Any, caller: FunctionType) -> bool:
 class _Collector:
     root: FunctionType
     mode: FloatMode
+    declared: Vocabulary  # whose names mean that, though Python may have stubs for them
     local_names: Mapping[str, Any]
     program: Program
     seen: dict[str, Any] = field(default_factory=dict)
@@ -108,7 +126,7 @@ class _Collector:
         definition = self.as_it_was_defined(name, written, function)
         self.program.functions[name] = definition, source
         for word, node in _mentioned(definition):
-            if word.partition(".")[0] not in function.__code__.co_varnames:
+            if word.partition(".")[0] not in (*function.__code__.co_varnames, *self.declared.ops):
                 try:
                     self.mention(word, function)
                 except InputError as error:
@@ -117,8 +135,8 @@ class _Collector:
     def mention(self, word: str, function: FunctionType) -> None:
         found = self.find(word, function)
         if isinstance(found, Decorated):
-            if not includes(found.mode, self.mode):
-                cause = f"{word} has {found.mode} floats, but would be inlined in a kernel with {self.mode} ones"
+            if not includes(mode := found.choices.mode, self.mode):
+                cause = f"{word} has {mode} floats, but would be inlined in a kernel with {self.mode} ones"
                 raise InputError(f"{cause}: give both one mode")
             found = found.function or found
         if full_name := _library_name(found):
@@ -171,7 +189,7 @@ class _Collector:
     def is_hint(self, annotation: ast.expr | None, function: FunctionType) -> bool:
         """Such as `int` or `np.ndarray`. A name that Python does not know either is taken for a misspelt type."""
         match = re.match(r"['\" ]*([\w.]+)", ast.unparse(annotation)) if annotation else None
-        if not match or match[1] in (*TYPES, "aligned"):
+        if not match or match[1] in (*TYPES, *self.declared.types, "aligned"):
             return False
         return "." in match[1] or hasattr(builtins, match[1]) or self.find(match[1], function) is not None
 

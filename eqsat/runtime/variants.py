@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from numbers import Integral
+from os.path import isfile
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +15,7 @@ from eqsat.ir.evaluate import evaluate
 from eqsat.ir.kernel import Access, Buffer, Kernel, walk, written
 from eqsat.ir.machine import host
 from eqsat.ir.source import InputError
-from eqsat.ir.types import BOOL, INDEX, FloatMode
+from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import Value, const, postorder, substitute
 from eqsat.lang.graph_writer import show_graph
 from eqsat.lang.grids import has_threads, in_turn
@@ -22,13 +23,14 @@ from eqsat.lang.interface import Found, Interface, read_interface
 from eqsat.lang.kernel import build_kernel
 from eqsat.lang.promotion import PYTHON_FLOAT
 from eqsat.lang.scalars import Number
+from eqsat.lang.source import read_text
 from eqsat.runtime.arguments import check_assumptions, check_writable, checked_scalars, infer_scalars, sizes, type_of
 from eqsat.runtime.dispatch import Compiled, Parameters, Prepared
 from eqsat.runtime.gpu import GpuKernel
 from eqsat.runtime.layouts import Layout
 from eqsat.runtime.native import NativeFunction
 from eqsat.runtime.reach import Reach
-from eqsat.runtime.surroundings import Program
+from eqsat.runtime.surroundings import Choices, Program
 from eqsat.system.cache import cached
 from eqsat.system.lock import COMPILING
 
@@ -43,8 +45,8 @@ class _Reading(NamedTuple):
 
 
 class Variants:
-    def __init__(self, program: Program, mode: FloatMode, *, specialize: bool) -> None:
-        self._name, self._module, self._mode, self._specializes = program.name, program.module, mode, specialize
+    def __init__(self, program: Program, choices: Choices) -> None:
+        self._name, self._module, self._choices = program.name, program.module(choices.declared), choices
         self._interfaces: dict[Hashable, Interface] = {}
         self._readings: dict[Hashable, _Reading] = {}
         self._functions: dict[Hashable, Compiled] = {}
@@ -65,7 +67,7 @@ class Variants:
             interface = self._interfaces[types]
             header = self._header(interface)
             scalars = infer_scalars(header, arguments)
-            if self._specializes:
+            if self._choices.specialize:
                 interface = _with_sizes(interface, {name: scalars[name] for name in sizes(header)})
             plain, outputs, reach = self._reading(interface)
             check_writable(outputs, arguments)
@@ -73,7 +75,7 @@ class Variants:
             if reach:
                 reach.check(scalars)
             arrays = {buffer.name: arguments[buffer.name] for buffer in header.buffers}
-            layout = Layout(interface, arrays, outputs, fixed=self._specializes)
+            layout = Layout(interface, arrays, outputs, fixed=self._choices.specialize)
             kernel = self._reading(layout.interface).kernel
             function = self.function(target, kernel, is_aliased=layout.is_aliased)
         checked = checked_scalars(header) | checked_scalars(plain)
@@ -99,9 +101,10 @@ class Variants:
 
     def source(self, target: Target, kernel: Kernel, *, is_aliased: bool = False) -> str:
         def write(path: Path) -> None:
-            path.write_text(_optimized(kernel, target, self._mode, is_aliased), "utf-8")
+            path.write_text(_optimized(kernel, target, self._choices, is_aliased), "utf-8")
 
-        key = [_version(), self._mode, repr(host()), repr(is_aliased), show_graph(kernel)]
+        rules = [read_text(Path(each)) if isfile(each) else str(each) for each in self._choices.rules]
+        key = [_version(), self._choices.mode, repr(host()), repr(is_aliased), show_graph(kernel), *rules]
         return cached("kernels", key, f".{target}", write).read_text("utf-8")
 
 
@@ -133,7 +136,7 @@ def _with_sizes(interface: Interface, numbers: Mapping[str, Number]) -> Interfac
     return replace(interface, params=params, names={name: known(each) for name, each in interface.names.items()})
 
 
-def _optimized(kernel: Kernel, target: Target, mode: FloatMode, is_aliased: bool) -> str:
+def _optimized(kernel: Kernel, target: Target, choices: Choices, is_aliased: bool) -> str:
     """Over arrays that overlap, loops run in order unless the optimizer proves them independent again."""
     from eqsat.options import Options  # these are slow to import, and not needed on a cache hit
     from eqsat.pipeline import optimize
@@ -144,8 +147,14 @@ def _optimized(kernel: Kernel, target: Target, mode: FloatMode, is_aliased: bool
     takes_turns = is_aliased and has_threads(kernel.body)
     subscripts = (each for effect in walk(kernel.body) if isinstance(effect, Access) for each in effect.subscripts)
     if any(value.op == "select" for value in postorder(subscripts)):  # most that may count from the end never do
-        kernel = tidy(kernel, Context(Options(float=mode).settings()))
-    optimized = optimize(kernel, target=target, float=mode, sequential=("grid", "threads") if takes_turns else ())
+        kernel = tidy(kernel, Context(Options(float=choices.mode).settings()))
+    optimized = optimize(
+        kernel,
+        target=target,
+        float=choices.mode,
+        rules=choices.rules,
+        sequential=("grid", "threads") if takes_turns else (),
+    )
     return optimized.c() if target == "c" else optimized.cuda()
 
 
