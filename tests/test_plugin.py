@@ -41,10 +41,10 @@ FOREIGN = {
 
 def test_a_slip_in_a_file_of_ours_is_reported(pytester):
     pytester.makefile(".rules", **SLIPS)
-    result = pytester.runpytest_subprocess()
-    assert sorted(line.split()[1] for line in result.outlines if line.startswith(("ERROR", "FAILED"))) == sorted(
-        f"{name}.rules" for name in SLIPS
-    )
+    result = pytester.runpytest_subprocess("--continue-on-collection-errors")
+    faults = [line.split()[1].partition("::")[0] for line in result.outlines if line.startswith(("ERROR", "FAILED"))]
+    assert sorted(faults) == sorted(f"{name}.rules" for name in SLIPS)
+    assert result.parseoutcomes()["passed"] == 1  # the rule that follows a slip
 
 
 def test_another_tools_rule_files_are_left_alone(pytester):

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import zip_longest
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from eqsat.cli import flags
 from eqsat.cli.messages import progress
-from eqsat.cli.rules import AsJson, RuleFiles, chosen_rules
+from eqsat.cli.rules import AsJson, RuleFiles, chosen_file, describe_unsupported, obstacle
 
 if TYPE_CHECKING:
+    from eqsat.rules.files import Unsupported
     from eqsat.rules.prover.verdict import Verdict
     from eqsat.rules.syntax import Rule
 
@@ -24,27 +25,40 @@ if TYPE_CHECKING:
 _COLOURS = {"refuted": "red", "unknown": "yellow", "vacuous": "yellow"}
 
 
-def prove(files: RuleFiles = None, as_json: AsJson = False, jobs: flags.Jobs = None) -> None:
+def prove(
+    files: RuleFiles = None,
+    as_json: AsJson = False,
+    jobs: flags.Jobs = None,
+    every: Annotated[bool, typer.Option("--all", help="List the proved rules too, and where each holds.")] = False,
+) -> None:
     """Prove rules: those of the files, or else the built-in ones and the range analysis."""
     from eqsat.rules.prover.analyses import obligations
     from eqsat.rules.prover.batch import prove_all
     from eqsat.system.pool import cores
 
-    rules, analyses = chosen_rules(files), [] if files else list(obligations())
+    chosen = chosen_file(files)
+    rules, analyses = chosen.rules, [] if files else list(obligations())
     proofs = prove_all(rules, analyses, jobs or cores())
     verdicts = list(progress(proofs, "proving", len(rules) + len(analyses), quiet=False))
     findings = list(zip_longest(rules, verdicts))
-    (_print_json if as_json else _print_text)(findings)
-    if any(verdict.status != "proved" for each in verdicts for verdict in each):
+    if as_json:
+        _print_json(findings, chosen.unsupported)
+    else:
+        _print_text(findings, chosen.unsupported, every)
+    if chosen.unsupported or any(verdict.status != "proved" for each in verdicts for verdict in each):
         raise typer.Exit(1)
 
 
-def _print_json(findings: Findings) -> None:
+def _print_json(findings: Findings, unsupported: Sequence[Unsupported]) -> None:
+    from eqsat.rules.prover.verdict import Verdict
+
     rows = [
         asdict(verdict) | {"file": rule and rule.place.file, "line": rule and rule.place.line}
         for rule, verdicts in findings
         for verdict in verdicts
     ]
+    for each in unsupported:
+        rows.append(asdict(Verdict(each.name, "", "unknown")) | describe_unsupported(each))
     counts = Counter(row["status"] for row in rows)
     print(json.dumps({"counts": counts, "verdicts": rows, "covered": _covered(findings)}, indent=2))
 
@@ -52,26 +66,34 @@ def _print_json(findings: Findings) -> None:
 def _covered(findings: Findings) -> list[str]:
     from eqsat.saturate.engine.matcher import is_covered
 
-    return [rule.name for rule, _ in findings if rule and is_covered(rule)]
+    return [rule.name for rule, _ in findings if rule and not obstacle(rule) and is_covered(rule)]
 
 
-def _print_text(findings: Findings) -> None:
+def _print_text(findings: Findings, unsupported: Sequence[Unsupported], every: bool) -> None:
     from rich.console import Console
 
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    sets: dict[str, list[list[Verdict]]] = {}
+    sets: dict[str, Counter[str]] = defaultdict(Counter)
+    faulty = {each.group for each in unsupported}
     for rule, verdicts in findings:
-        sets.setdefault(rule.group if rule else "range analysis", []).append(verdicts)
-        failures = [verdict for verdict in verdicts if verdict.status != "proved"]
-        if rule and failures:
+        group = rule.group if rule else "range analysis"
+        sets[group].update(verdict.finding.partition(":")[0] for verdict in verdicts)
+        faulty.update(group for verdict in verdicts if verdict.status != "proved")
+        listed = [verdict for verdict in verdicts if every or verdict.status != "proved"]
+        if rule and listed:
             console.print(f"{rule.place}: {rule.text}", style="bold")
-        for verdict in failures:
-            console.print(f"  {verdict}", style=_COLOURS[verdict.status])
-    for name, members in sets.items():
-        every = [verdict for verdicts in members for verdict in verdicts]
-        counts = Counter(verdict.finding.partition(":")[0] for verdict in every)
+        for verdict in listed:
+            console.print(f"  {verdict}", style=_COLOURS.get(verdict.status))
+    for each in unsupported:
+        sets[each.group]["unsupported"] += 1
+        console.print(f"{each.error.place}: {each.name} is unsupported: {each.error.cause}", style="yellow")
+        if not each.is_foreign and each.error.place and each.error.place.text:
+            console.print(each.error.place.excerpt())
+    for group, counts in sets.items():
         summary = ", ".join(f"{count} {finding}" for finding, count in sorted(counts.items()))
-        console.print(f"{name}: {summary}", style="green" if all(v.status == "proved" for v in every) else "red")
+        console.print(f"{group}: {summary}", style="red" if group in faulty else "green")
+    if any(each.is_foreign and each.error.cause.startswith("no meaning") for each in unsupported):
+        console.print('to give operators a meaning, list them in a rule file under `read "FILE" [types]`', style="dim")
     if covered := _covered(findings):
         console.print(f"the ring laws cover these, so only --engine plain runs them: {', '.join(covered)}", style="dim")
     if not sets:

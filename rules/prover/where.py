@@ -47,10 +47,15 @@ def _remedies(claim: Claim) -> Iterator[list[Value]]:
 
 
 def _shown(solver: Solver, claim: Claim, conditions: list[Value]) -> str:
-    """Less each condition that the others imply."""
+    """Less each condition that the others imply, and each option of an `or` that they rule out."""
     kept = list(dict.fromkeys(conditions))
-    for test in reversed(kept[:]) if claim.over_reals else []:
-        others = [each for each in kept if each is not test]
-        if by_identities(solver, Claim(test, TRUE, all_of(others), over_reals=True)) == "proved":
-            kept = others
+
+    def follows(test: Value, given: list[Value]) -> bool:
+        return by_identities(solver, Claim(test, TRUE, all_of(given), over_reals=True)) == "proved"
+
+    for at, test in reversed(list(enumerate(kept))) if claim.over_reals else []:
+        if follows(test, kept[:at] + kept[at + 1 :]):
+            del kept[at]
+        elif test.op == "or":
+            kept[at] = next((option for option in test.args if follows(option, kept)), test)
     return show(all_of(kept)) if kept else ""
