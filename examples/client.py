@@ -1,4 +1,4 @@
-"""A compiler that keeps eqsat running, sends it graphs, and reads the answers by id. Run `python examples/client.py`."""
+"""A compiler that keeps eqsat running, sends it graphs, and reads the answers by id."""
 
 import json
 import subprocess

@@ -1,6 +1,7 @@
 """eqsat as another compiler uses it: graphs with opaque nodes go to a process that stays up, and come back by id."""
 
 import json
+import runpy
 import subprocess
 import sys
 from importlib.resources import files
@@ -272,3 +273,8 @@ def test_a_file_of_graphs_can_be_answered_with_code_and_leaves_no_declaration(tm
     answers = list(map(json.loads, capsys.readouterr().out.splitlines()))
     assert [each["id"] for each in answers] == [0, 1] and "output0[0] = fusion_1(arg0)" in answers[1]["kernel"]
     assert known == DECLARED
+
+
+def test_the_example_client(capsys):
+    runpy.run_path(str(FORMATS.parents[1] / "examples/client.py"))
+    assert capsys.readouterr().out.splitlines()[0] == "10 nodes became 4: replace %2 by %i, %4 by %3"

@@ -15,7 +15,7 @@ from eqsat.ir.source import InputError
 from eqsat.lang.rows import Problem, RowFile, locate, parse_row, row_id
 from eqsat.options import Options
 from eqsat.saturate.effort import Budget
-from eqsat.saturate.settings import Settings
+from eqsat.saturate.settings import SampledError, Settings
 from eqsat.saturate.trace import Trace
 
 if TYPE_CHECKING:
@@ -38,12 +38,15 @@ class Answer:
     spent: tuple[Budget, ...] = ()  # the budgets that cut saturation short
     profile: Profile | None = None
     axioms: tuple[str, ...] = ()  # that it rests on
+    accuracy: SampledError | None = None
 
     def line(self, row: Any) -> str:
         fields = {"expr": self.expr, "error": self.error and self.error.partition("\n")[0], "check": self.check}
         fields["counterexample"] = self.counterexample
-        axioms = {"axioms": self.axioms} if self.axioms else {}
-        return json.dumps({"id": row} | {key: text for key, text in fields.items() if text is not None} | axioms)
+        more: dict[str, Any] = {"axioms": self.axioms} if self.axioms else {}
+        if self.accuracy:
+            more["wrong_bits"] = {"before": self.accuracy.before, "after": self.accuracy.after}
+        return json.dumps({"id": row} | {key: text for key, text in fields.items() if text is not None} | more)
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Tally:
     checks: Counter[str] = field(default_factory=Counter)
     spent: Counter[Budget] = field(default_factory=Counter)
     profiles: list[Profile] = field(default_factory=list)
+    accuracies: list[SampledError] = field(default_factory=list)
     axioms: dict[str, None] = field(default_factory=dict)
 
     def add(self, each: Answer) -> Answer:
@@ -66,16 +70,17 @@ class Tally:
         self.spent.update(each.spent)
         self.axioms.update(dict.fromkeys(each.axioms))
         self.profiles += [each.profile] if each.profile else []
+        self.accuracies += [each.accuracy] if each.accuracy else []
         return each
 
 
 def answer(problem: Problem, settings: Settings, check: bool, profiled: bool = False) -> Answer:
     trace = Trace() if profiled else settings.trace
-    settings = replace(settings, spent=Counter(), trace=trace, axioms={})
+    settings = replace(settings, spent=Counter(), trace=trace, axioms={}, errors=[])
     value = solve(problem, settings)
     before, after = settings.costs.total([problem.value]), settings.costs.total([value])
     result = Answer(problem.show(value), before=before, after=after, spent=tuple(settings.spent.elements()))
-    result = replace(result, axioms=tuple(settings.axioms))
+    result = replace(result, axioms=tuple(settings.axioms), accuracy=next(iter(settings.errors), None))
     if profiled and trace is not None:
         from eqsat.explain import Recording, profile
 
