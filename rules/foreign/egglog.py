@@ -8,6 +8,8 @@ from eqsat.lang.source import Source
 from eqsat.rules.foreign.terms import NUMBER, Form, Term, Written, is_variable, parse, substitute, subterms
 
 _NUMBERS = ("i64", "f64", "bool", "BigInt", "BigRat", "Rational")
+# How the name of a constructor ends that holds one number, and stands for it. `(Arg i64)` does not.
+_LITERALS = ("num", "number", "const", "constant", "lit", "literal", "imm", "int", "integer", "float", "real", "bool")
 _VARIABLES = ("var", "variable", "sym", "symbol")
 _MAX_SIZE = 5000
 
@@ -47,7 +49,7 @@ class _Program:
     def declare(self, variants: list[Term]) -> None:
         for variant in variants:
             if isinstance(variant, tuple) and variant:
-                self.fields[variant[0]] = variant[1:]
+                self.fields[variant[0]] = variant[1:] or ("",)
 
     def rule(
         self, place: Place, left: Term, right: Term, facts: Term, options: list[Term], both_ways: bool = False
@@ -90,6 +92,8 @@ class _Program:
                 return f"?{kind}_" + name.strip('"')
         head, *operands = (*term[:1], *map(self.pattern, term[1:])) or ("",)
         match head, operands:
+            case str(kind), [_] if kind.lower().endswith(_LITERALS) and self.fields.get(kind, "?")[0] in _NUMBERS:
+                self.fields["num"], head = self.fields[kind], "num"
             case "bigint" | "from-string", [str(number)]:
                 return number.strip('"')
             case "bigrat" | "rational", [str(top), str(bottom)] if NUMBER.fullmatch(f"{top}/{bottom}"):

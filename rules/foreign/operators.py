@@ -12,7 +12,7 @@ from eqsat.ir.types import BOOL, Type
 from eqsat.rules.foreign.terms import Term
 
 _ALWAYS = {
-    "num const constant lit literal number int integer float bool boolean": "a",
+    "num const constant lit literal": "a",
     "true": "True",
     "false": "False",
     "zero": "0",

@@ -74,7 +74,7 @@ def _uncommented(items: list[Term]) -> list[Term]:
 def one_term(text: str) -> Term:
     terms = parse(Source(text))
     if len(terms) != 1:
-        raise InputError(f"`{text.strip()}` is not one s-expression")
+        raise InputError(f"`{' '.join(text.split())}` is not one pattern")
     return terms[0]
 
 

@@ -57,6 +57,8 @@ class Translator:
                 return self.number(term)
             case str(name):
                 return self.operation(name.strip('"'), [])
+            case (str(leaf),):
+                return self.expression(leaf)
             case (str(head), str(name), *operands) if name.startswith('"') and operands:  # as in (Unary "sin" x)
                 return self.operation(name.strip('"'), operands, f"{head} {name}")
             case (str(head), *operands):
