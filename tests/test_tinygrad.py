@@ -142,6 +142,7 @@ def test_shards_on_two_devices(report):
     np.testing.assert_allclose((sharded + Tensor.arange(4).reshape(4, 1)).sum(0).numpy(), x.sum(0) + 6, 1e-5)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' compilers lack OpenMP")
 def test_threads_share_a_kernel_and_a_forked_child_runs_it_alone(tmp_path):
     script = tmp_path / "threads.py"
     script.write_text("""
@@ -155,24 +156,25 @@ if os.fork() == 0:
     os._exit(not (x.sum(1).numpy() == 512).all())
 assert os.wait()[1] == 0
 """)
-    done = run_python("-m", "eqsat.tinygrad", script, NUM_CPU_THREADS="3", PARALLEL="0", CC="gcc")
+    done = run_python("-m", "eqsat.tinygrad", script, NUM_CPU_THREADS="3", PARALLEL="0")
     assert (done.returncode, done.stdout) == (0, "2\n"), done.stderr
 
 
 def test_a_script_runs_unchanged_in_workers_and_then_from_the_cache(tmp_path):
     (tmp_path / "beside.py").write_text("COUNT = 9")
     (script := tmp_path / "sums.py").write_text("""
-import sys, beside
+import os, sys, beside
+os.environ["DEFAULT_FLOAT"] = "double"
 from tinygrad import Tensor
 sums = [Tensor([1.0] * n).sum() for n in range(2, 2 + beside.COUNT)]
 Tensor.realize(*sums)
-print(sum(each.item() for each in sums), sys.argv[1:])
+print(sum(each.item() for each in sums), sums[0].dtype, sys.argv[1:])
 sys.exit(3)
 """)
     settings = {"EQSAT_CACHE": str(tmp_path / "cache"), "PARALLEL": "2"}
     for cached in (0, 9):
         done = run_python("-m", "eqsat.tinygrad", script, "--float", "its own", **settings)
-        assert (done.returncode, done.stdout) == (3, "54.0 ['--float', 'its own']\n"), done.stderr
+        assert (done.returncode, done.stdout) == (3, "54.0 dtypes.double ['--float', 'its own']\n"), done.stderr
         assert done.stderr.strip() == f"eqsat took 9 of 9 kernels, {cached} from its cache"
 
 
@@ -198,6 +200,12 @@ def test_the_cache_tells_options_and_edited_rules_apart(tmp_path, monkeypatch):
     for text in ("mine [i32]: x & x => x", "mine [i32]: x | x => x"):
         rules.write_text(text)
         assert [is_cached(rules=[rules]), is_cached(rules=[rules])] == [False, True]
+
+
+def test_a_compiler_without_the_vectors_gets_plain_loops(monkeypatch, report):
+    x, y = Tensor(a := random(16, 32)).realize(), Tensor(b := random(32, 64)).realize()
+    monkeypatch.setenv("CC", f"{needs('gcc')} -U__GNUC__ -D__GNUC__=11 -D__builtin_shufflevector=absent")
+    np.testing.assert_allclose((x @ y).numpy(), a @ b, 1e-4, 1e-4)
 
 
 def test_kernels_are_written_as_graphs_for_both_targets(tmp_path):

@@ -23,9 +23,7 @@ def built_library(source: str, *, parallel: bool = True, flags: Sequence[str] = 
     command = compiler()
     threadings = [("-fopenmp",), ()] if parallel and "_OPENMP" in source else [()]
     attempts = [[*command, *_FLAGS, *flags, *tuning, *threading] for tuning in _TUNINGS for threading in threadings]
-    program = Path(command[0]).stat()
-    key = [source, repr(attempts), f"{program.st_size} {program.st_mtime_ns}", _processor()]
-    return cached("kernels", key, ".so", partial(_build, source, attempts))
+    return cached("kernels", [source, repr(attempts), *toolchain()], ".so", partial(_build, source, attempts))
 
 
 def load_library(source: str, *, parallel: bool = True, flags: Sequence[str] = ()) -> ctypes.CDLL:
@@ -34,6 +32,12 @@ def load_library(source: str, *, parallel: bool = True, flags: Sequence[str] = (
         # A forked child has none of OpenMP's threads, and would wait for them for ever.
         os.register_at_fork(after_in_child=partial(library.omp_set_num_threads, 1))
     return library
+
+
+def toolchain() -> list[str]:
+    """For a cache's key: which compiler builds, and for which processor."""
+    program = Path((command := compiler())[0]).stat()
+    return [*command, f"{program.st_size} {program.st_mtime_ns}", _processor()]
 
 
 def compiler() -> list[str]:

@@ -1,6 +1,7 @@
 """A back end for tinygrad's CPU device."""
 
 import os
+import sys
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import Any
 
 from eqsat.ir.machine import host
 from eqsat.ir.source import InputError
-from eqsat.runtime.compiler import compiler
+from eqsat.runtime.compiler import toolchain
 from eqsat.system.cache import source_digest
+from eqsat.tinygrad.deferred import when_imported
 from eqsat.tinygrad.report import Report
 
 __all__ = ["FLOAT", "Report", "disable", "enable"]
@@ -17,20 +19,8 @@ __all__ = ["FLOAT", "Report", "disable", "enable"]
 FLOAT = "contract,reassociate,functions,zeros"  # what tinygrad itself lets change
 _VERSION = "0.14"
 _PACKAGES = ("eqsat", "eqsat.codegen", "eqsat.extract", "eqsat.rules")
-_OPTIONS = (
-    "float",
-    "effort",
-    "cpu",
-    "costs",
-    "rules",
-    "without",
-    "trust",
-    "engine",
-    "rounds",
-    "nodes",
-    "scheduler",
-    "extractor",
-)
+_OPTIONS: tuple[str, ...] = ("float", "effort", "cpu", "costs", "rules", "without", "trust")
+_OPTIONS += ("engine", "rounds", "nodes", "scheduler", "extractor")
 
 
 def enable(*, graphs: str | os.PathLike[str] | None = None, **options: Any) -> Report:
@@ -40,22 +30,26 @@ def enable(*, graphs: str | os.PathLike[str] | None = None, **options: Any) -> R
     version of tinygrad, and if there is no C compiler.
     """
     _check_version()
-    from eqsat.tinygrad import internals
-    from eqsat.tinygrad.backend import Backend
+    key = [source_digest(_PACKAGES, ("tinygrad", "islpy")), repr(host()), *toolchain(), *_described(options)]
+    folder, report = None if graphs is None else _made(Path(graphs)), Report()
 
-    compiler()
-    key = [source_digest(_PACKAGES, ("tinygrad", "islpy")), repr(host()), *_described(options)]
-    backend = Backend({"float": FLOAT} | options, key, None if graphs is None else _made(Path(graphs)))
-    internals.install(partial(backend.compile_all, report := Report()))
+    def install() -> None:
+        from eqsat.tinygrad import backend, internals
+
+        internals.install(partial(backend.Backend({"float": FLOAT} | options, key, folder).compile_all, report))
+
+    when_imported("tinygrad", install)
     return report
 
 
 def disable() -> None:
     """From now on, tinygrad compiles. What a `TinyJit` has captured stays as it is."""
-    _check_version()
-    from eqsat.tinygrad import internals
 
-    internals.install(None)
+    def uninstall() -> None:
+        if internals := sys.modules.get("eqsat.tinygrad.internals"):
+            internals.install(None)
+
+    when_imported("tinygrad", uninstall)
 
 
 def _check_version() -> None:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from eqsat.ir.source import InputError
-from eqsat.runtime.compiler import built_library
+from eqsat.runtime.compiler import built_library, toolchain
 from eqsat.system.cache import cached, in_cache
 from eqsat.system.collector import collector_paused
 from eqsat.tinygrad import internals
@@ -74,13 +75,21 @@ class Backend:
 
 def _c_for(job: Job, options: Mapping[str, Any]) -> str:
     from eqsat.codegen.c import render_c  # a run that finds all in the cache starts faster without these
+    from eqsat.codegen.simd.helpers import available
     from eqsat.pipeline import optimize
     from eqsat.saturate.analysis.oracle import RangeOracle
 
     result = optimize(job.kernel(), target="c", sequential=() if job.threads > 1 else ("grid",), **options)
+    mode, machine = result.settings.mode, None if "loops" in result.context.left_out else result.context.machine
+    is_portable = machine is not None and not _holds(available(machine.vector_bytes), *toolchain())
     with collector_paused():
-        source = render_c(result.kernel, RangeOracle(), result.settings.mode, result.context.machine, is_portable=False)
-    return on_threads(source, job.threads)
+        return on_threads(render_c(result.kernel, RangeOracle(), mode, machine, is_portable=is_portable), job.threads)
+
+
+@cache
+def _holds(test: str, *_key: str) -> bool:
+    """Whether a test of the preprocessor's holds in the C compiler."""
+    return isinstance(_built(f"#if !({test})\n#error\n#endif\n"), str)
 
 
 def _built(source: str | _Refusal) -> str | _Refusal:

@@ -50,6 +50,7 @@ Result = TypeVar("Result")
 _TYPES = {dtypes.bool: BOOL, dtypes.weakint: INDEX}
 _TYPES |= zip((*dtypes.sints, *dtypes.uints), (*SIGNED, *UNSIGNED))
 _TYPES |= zip((dtypes.half, dtypes.bfloat16, dtypes.float, dtypes.double), FLOATS)
+_MOST_NAMED = 12  # axes in a name, which is also that of a file
 _THREEFRY = PatternMatcher([(UPat(Ops.THREEFRY, src=(UPat.var("x"), UPat.var("key"))), threefry2x32)])
 _lower_and_compile, _load_object = realize.lower_and_compile, CPUProgram.__init__
 
@@ -72,7 +73,7 @@ class Job:
         axes = [uop for uop in self.ast.toposort() if uop.op is Ops.RANGE and uop.dtype is not dtypes.void]
         axes.sort(key=lambda axis: (axis.arg[-1] is AxisType.REDUCE, axis.arg[:-1]))
         kind = "r" if axes and axes[-1].arg[-1] is AxisType.REDUCE else "E"
-        return "_".join([kind, *(str(axis.vmax + 1) for axis in axes)])
+        return "_".join([kind, *(str(axis.vmax + 1) for axis in axes[:_MOST_NAMED])])
 
     def kernel(self) -> Kernel:
         """Raises `InputError`, with the reason, if eqsat cannot take it."""
