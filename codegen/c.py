@@ -7,7 +7,14 @@ from eqsat.codegen.hints import hinted
 from eqsat.codegen.lower import Lowering, parameters, prepare
 from eqsat.codegen.machine import Line, Vector, c_type, call, element, has_lanes, helper, stored
 from eqsat.codegen.macros import GCC, MACROS
-from eqsat.codegen.miscompiles import masked_loads, may_collide, overwrites, shared_vectors, summed_products
+from eqsat.codegen.miscompiles import (
+    grouped_loads,
+    masked_loads,
+    may_collide,
+    overwrites,
+    shared_vectors,
+    summed_products,
+)
 from eqsat.codegen.names import identifier, is_free_for_function, linked_as
 from eqsat.codegen.openmp import in_parallel
 from eqsat.codegen.printer import Function
@@ -108,7 +115,9 @@ class _Cpu(Lowering):
         self.outputs = written(kernel.body)
         super().__init__(kernel := with_heap(prepare(with_return_last(kernel), oracle)), oracle, mode, dialect)
         self.kept = shared_vectors(kernel)
-        self.blank, self.summed, self.masked = oracle, summed_products(kernel), masked_loads(kernel, oracle)
+        self.blank, self.summed = oracle, summed_products(kernel)
+        self.macros = dict.fromkeys(masked_loads(kernel, oracle), "EQSAT_GUARDED")
+        self.macros |= dict.fromkeys(grouped_loads(kernel, oracle), "EQSAT_GROUPED")
 
     @property
     def has_floats(self) -> bool:
@@ -155,7 +164,7 @@ class _Cpu(Lowering):
         if has_lanes(load.buffer.type, load.result.type):
             offset = self.offset(load.buffer, load.subscripts)
             return make("load", load.result.type, offset, (load.buffer, load.result, ""))
-        macro = "EQSAT_GUARDED" if load.result in self.masked else ""
+        macro = self.macros.get(load.result, "")
         return element(load.buffer, self.offset(load.buffer, load.subscripts), load.result, macro)
 
     def select(self, value: Value) -> Value:
