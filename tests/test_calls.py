@@ -175,6 +175,7 @@ def library(x, out):
         out[i, 0] = np.exp(-abs(v)) + math.atan2(v, 2) + np.maximum(v, 0.5) + abs(v) ** 0.7 + v**-3 + 2**i
         out[i, 1] = v % 3 + v // -7 + floor(v) % 5 + int(v) + round(v) + np.clip(v, -1, 1) + np.sign(v)
         out[i, 2] = max(v, i, 1) if i % 2 and not np.isnan(v) else np.float32(v) * math.e
+        out[i, 2] += (i % 3 or v) + (i > 4 and 2) + np.int64(2.0**40 + 1) % 2
 
 
 def test_the_functions_of_math_and_numpy():

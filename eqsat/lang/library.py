@@ -5,10 +5,10 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 
 from eqsat.ir.source import InputError
-from eqsat.ir.types import BOOL, F64, INDEX, TYPES
+from eqsat.ir.types import BOOL, F64, INDEX, TYPES, Type
 from eqsat.ir.values import FALSE, TRUE, Value, apply, const
 from eqsat.lang.expression import ExpressionReader, cast, suggestion
 from eqsat.lang.literals import Operand
@@ -53,6 +53,11 @@ def _whole(rounding: str) -> Callable[[ExpressionReader, Operand], Operand]:
         return cast(apply(rounding, value) if value.type.is_float and rounding != "trunc" else value, INDEX)
 
     return rounded
+
+
+def _cast(type_: Type, _: ExpressionReader, x: Operand) -> Operand:
+    """A float literal keeps its 64 bits on the way to an integer."""
+    return cast(const(x, F64) if isinstance(x, float) and not type_.is_float else x, type_)
 
 
 def _is_finite(reader: ExpressionReader, x: Operand, finite: bool) -> Operand:
@@ -103,7 +108,7 @@ def call(name: str, args: list[ast.expr], reader: ExpressionReader) -> Operand:
             with suppress(AttributeError, ValueError, OverflowError, TypeError):
                 return float(getattr(math, _OPERATIONS[name])(*operands))
         return reader.operate(_OPERATIONS[name], operands)
-    count, formula = _FORMULAS.get(name) or (1, lambda _, x: cast(x, _CASTS[name]))
+    count, formula = _FORMULAS.get(name) or (1, partial(_cast, _CASTS[name]))
     if len(operands) != count:
         raise InputError(f"{name} takes {count} argument{'s' * (count > 1)} here, not {len(operands)}")
     return formula(reader, *operands)

@@ -141,7 +141,8 @@ class KernelReader(StatementReader):
         end = loop.end_lineno or loop.lineno
         later = {name.id for name in names_in(self.definition, ast.expr_context) if self.loop or name.lineno > end}
         begun = self.changed(loop)
-        return {name: op for name, op in sums(loop).items() if name in begun and name in later}
+        found = sums(loop).items()
+        return {name: op for name, op in found if name in begun and name in later and op not in self.functions}
 
     def summing_loop(self, node: ast.For, name: str, stop: Value, summed: dict[str, str], place: Place) -> None:
         """Each run of instances makes a sum of its own, and those are then added in turn."""

@@ -7,13 +7,13 @@ found by reading the kernel again whenever a guess proves too narrow.
 from __future__ import annotations
 
 import ast
-from functools import reduce
+from functools import partial, reduce
 
 from eqsat.ir.kernel import Kernel
 from eqsat.ir.ops import OPS
 from eqsat.ir.source import Place
 from eqsat.ir.types import BOOL, INDEX, Type
-from eqsat.ir.values import ZERO, Value, apply, const, convert
+from eqsat.ir.values import ZERO, Value, apply, const, convert, negation
 from eqsat.lang import library
 from eqsat.lang.blocks import Unset
 from eqsat.lang.builder import Builder
@@ -195,6 +195,19 @@ class NumPyMixer(FloatMixer):
             case "round", [node] if name not in self.functions:
                 return library.to_nearest_integer(self, self.operand(node))
         return super().call(name, args)
+
+    def logic(self, node: ast.BoolOp) -> Value:
+        """`a or b` is one of the two, whatever their types."""
+        is_and, result = isinstance(node.op, ast.And), self.value(node.values[0])
+        for side in node.values[1:]:
+            truth = self.settle(result, BOOL)
+            undecided = truth if is_and else negation(truth)
+            result, right = self.alike([result, self.under(undecided, partial(self.value, side))])
+            if right.type is BOOL:
+                result = apply("and" if is_and else "or", result, right)
+            else:
+                result = apply("select", undecided, right, result)
+        return result
 
     def library_name(self, name: str) -> str | None:
         full_name = self.module.full_name(name)
