@@ -231,6 +231,19 @@ def test_a_kernel_that_eqsat_cannot_take_goes_to_tinygrad_with_the_reason():
     ]
 
 
+def test_a_view_that_overlaps_the_output_goes_to_tinygrad():
+    report, x = eqsat.tinygrad.enable(), Tensor(np.arange(100)).realize()
+    view = x[1:51].contiguous().realize()
+    x[:50].assign(view * 2).realize()
+    assert x[:50].tolist() == list(range(2, 102, 2))
+    assert list(report.refused) == ["an output shares memory with another of its buffers"]
+
+
+def test_the_parts_of_a_jits_one_arena_do_not_overlap(report):
+    step = TinyJit(lambda x: (((x + 1).contiguous() * 2).contiguous() - 3).realize())
+    assert [step(Tensor([n, 0]).realize()).tolist()[0] for n in range(3)] == [-1, 1, 3]
+
+
 def test_another_version_is_refused(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(InputError, match=r"0\.14, but tinygrad 0\.140 is installed"):
         patch.setattr(eqsat.tinygrad, "version", lambda _: "0.140")

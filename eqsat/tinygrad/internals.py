@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import prod
+from itertools import combinations
+from math import inf, prod
 from typing import Any, TypeVar
 
 from tinygrad.codegen import pm_add_loads, pm_cast_float_alu
@@ -14,7 +15,7 @@ from tinygrad.codegen.simplify import pm_flatten_range, pm_load_collapse, pm_red
 from tinygrad.device import Device, TinyELF
 from tinygrad.dtype import AddrSpace, DType, dtypes, least_upper_dtype
 from tinygrad.engine import realize, worker
-from tinygrad.helpers import DEFAULT_FLOAT, NUM_CPU_THREADS, PARALLEL, Context, getenv
+from tinygrad.helpers import DEFAULT_FLOAT, NUM_CPU_THREADS, PARALLEL, Context, all_int, getenv
 from tinygrad.renderer import Estimates
 from tinygrad.runtime.ops_cpu import CPUProgram
 from tinygrad.schedule.multi import multi_pm
@@ -62,10 +63,11 @@ class Job:
     ast: UOp
     default_float: str
     threads: int
+    overlapping: tuple[int, ...] = ()  # the slots of the buffers that share memory with another in this call
 
     @property
     def key(self) -> str:
-        return f"{self.ast.key.hex()} {self.ast.tag} {self.default_float} {self.threads}"
+        return f"{self.ast.key.hex()} {self.ast.tag} {self.default_float} {self.threads} {self.overlapping}"
 
     @property
     def name(self) -> str:
@@ -79,6 +81,8 @@ class Job:
         """Raises `InputError`, with the reason, if eqsat cannot take it."""
         if self.ast.tag is not None or self.ast.arg.opts_to_apply is not None:
             raise InputError("its author has chosen its loops")
+        if any(buffer.arg.slot in self.overlapping for buffer in _outputs(self.ast)):
+            raise InputError("an output shares memory with another of its buffers")
         with Context(DEFAULT_FLOAT=self.default_float):
             return _Reader(*_parameters(self.ast)).kernel(self.name, _simplified(self.ast))
 
@@ -126,7 +130,7 @@ def _with_programs(
 ) -> UOp:
     threads = int(NUM_CPU_THREADS.value) if getenv("THREADS", 1) else 1
     jobs = {
-        call: Job(call.src[0], DEFAULT_FLOAT.value, threads)
+        call: Job(call.src[0], DEFAULT_FLOAT.value, threads, _overlapping(call))
         for call in linear.toposort(enter_calls=False)
         if call.op is Ops.CALL and call.src[0].op is Ops.SINK and _device(call).partition(":")[0] == "CPU"
     }
@@ -145,9 +149,33 @@ def _device(call: UOp) -> str:
     return str(call.device if isinstance(call.device, str) else call.device[0])
 
 
+def _overlapping(call: UOp) -> tuple[int, ...]:
+    """tinygrad passes two views of one buffer as two parameters."""
+    spans = enumerate(map(_span, realize.get_call_arg_uops(call)))
+    slots = set[int]()
+    for (slot, (base, start, stop)), (other_slot, (other, other_start, other_stop)) in combinations(spans, 2):
+        if base is other and start < other_stop and other_start < stop:
+            slots |= {slot, other_slot}
+    return tuple(sorted(slots))
+
+
+def _span(view: UOp) -> tuple[UOp, int, float]:
+    """A buffer, and bytes of it beyond which the view does not reach."""
+    if view.op is not Ops.BITCAST and view.op not in GroupOp.Movement:
+        return view, 0, inf
+    if view.op is Ops.SHRINK and view.src[0].op in GroupOp.Defines and len(view.marg) == 1 and all_int(view.marg[0]):
+        (start, count), size = view.marg[0], view.dtype.itemsize
+        return view.src[0], start * size, (start + count) * size
+    return _span(view.src[0])
+
+
+def _outputs(ast: UOp) -> set[UOp]:
+    return {uop.src[0].buf_uop for uop in ast.toposort() if uop.op is Ops.STORE}
+
+
 def _program(job: Job, source: str) -> UOp:
     (buffers, scalars), uops = _parameters(job.ast), job.ast.toposort()
-    outputs = {uop.src[0].buf_uop for uop in uops if uop.op is Ops.STORE}
+    outputs = _outputs(job.ast)
     operands = {operand for uop in uops for operand in uop.src[uop.op is Ops.STORE :]}
     inputs = {uop.buf_uop for uop in operands if uop.op is Ops.INDEX}
 
