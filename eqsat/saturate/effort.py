@@ -26,6 +26,7 @@ class Effort:
     late: bool = True  # whether to offer other forms, once the rules have finished
     extractor: Extractor = "fast"  # how the final choice is made
     scheduler: Scheduler = "backoff"  # which rules run in a round of the plain engine
+    final: bool = True  # whether a kernel stays as it was if its new form costs more
 
     @property
     def steps(self) -> int:
@@ -47,7 +48,7 @@ EFFORTS: dict[EffortName, Effort] = {
     "max": Effort(rounds=60, nodes=6000, nesting=3, candidates=2000, passes=6, extractor="exact"),
 }
 # Between loop passes, which read plain sums, divisions and comparisons best.
-TIDY = Effort(rounds=24, nodes=3000, nesting=0, candidates=0, passes=0, late=False)
+TIDY = Effort(rounds=24, nodes=3000, nesting=0, candidates=0, passes=0, late=False, final=False)
 
 
 def describe_spent(spent: Mapping[Budget, int]) -> str | None:
