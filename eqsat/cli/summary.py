@@ -17,6 +17,7 @@ from eqsat.rules.syntax import Rule
 from eqsat.saturate.effort import Budget, describe_spent
 from eqsat.saturate.kernels import cost, divisions
 from eqsat.saturate.scope import Change
+from eqsat.saturate.settings import mean_error
 
 if TYPE_CHECKING:
     from eqsat.explain import Profile
@@ -28,6 +29,8 @@ def describe_tally(tally: Tally) -> None:
     rows = f"{counted(tally.rows, 'row')}, " if tally.rows != 1 else ""
     errors = f", {tally.errors:,} with errors" if tally.errors else ""
     say(rows, *change("cost", tally.before, tally.after), *_verdicts(tally.checks), (errors, "red"))
+    if tally.accuracies:
+        say(str(mean_error(tally.accuracies)))
     _warn_of_budgets(tally.spent, "")
 
 
@@ -52,9 +55,9 @@ def describe_kernel(result: Optimized) -> None:
         parts = [*change("cost", *(cost(each, result.settings) for each in versions)), ", ", *parts]
     say((result.kernel.name, "bold"), ": ", *parts)
     _warn_of_budgets(result.settings.spent, "  ")
-    for note in result.notes:
+    for note in [*map(str, result.errors), *result.notes]:
         say(f"  {note}")
-    for line in result.context.advice:
+    for line in result.context.advice if result.settings.accuracy is None else ():  # it is about speed
         say((f"  {line}", "yellow"))
     lines: dict[Place | None, dict[str, None]] = defaultdict(dict)
     for each in survivors(result.kernel):
