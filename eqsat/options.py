@@ -4,23 +4,25 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypedDict, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, get_args
 
 from eqsat.codegen.costs import COSTS
 from eqsat.ir.cost import CostTable, FunctionCosts, PriceFunction
-from eqsat.ir.declared import Vocabulary
+from eqsat.ir.declared import NOTHING_DECLARED, Vocabulary
 from eqsat.ir.freedoms import check_mode, includes
 from eqsat.ir.kernel import Watcher
 from eqsat.ir.machine import Machine, MachineName, machine_named
 from eqsat.ir.source import InputError
 from eqsat.ir.types import FloatMode
 from eqsat.rules.catalog import ALL, EngineName, Selection, cancellation_rules, select_rules
-from eqsat.rules.files import RuleFile, load_files, vocabulary
 from eqsat.saturate.effort import EFFORTS, Effort, EffortName, Extractor, Scheduler
 from eqsat.saturate.export import EGraphs
 from eqsat.saturate.plain.custom import Analysis
 from eqsat.saturate.settings import Settings
 from eqsat.saturate.trace import Trace
+
+if TYPE_CHECKING:
+    from eqsat.rules.files import RuleFile
 
 Target = Literal["portable", "c", "cuda"]
 Objective = Literal["cost", "accuracy"]
@@ -90,8 +92,12 @@ class Options:
         return _several(self.rules)
 
     @property
-    def rule_files(self) -> list[RuleFile]:
+    def rule_files(self) -> list["RuleFile"]:
         """With only those of other projects' rules that may run."""
+        if not self.rule_sources:  # most runs start faster without the reader
+            return []
+        from eqsat.rules.files import load_files
+
         files = load_files(self.rule_sources)
         if not any(file.imports for file in files):
             return files
@@ -102,6 +108,10 @@ class Options:
     @property
     def declared(self) -> Vocabulary:
         """The operations and types of the added rules' files."""
+        if not self.rule_sources:
+            return NOTHING_DECLARED
+        from eqsat.rules.files import vocabulary
+
         return vocabulary(self.rule_sources)
 
     @property

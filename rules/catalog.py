@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib.resources import files
+from os import PathLike
 from typing import Literal
 
 from eqsat.ir.declared import NOTHING_DECLARED, Vocabulary
@@ -12,7 +13,6 @@ from eqsat.ir.source import InputError
 from eqsat.ir.types import FloatMode
 from eqsat.ir.values import postorder
 from eqsat.lang.expression import suggestion
-from eqsat.rules.files import Given, load_files
 from eqsat.rules.syntax import Rule, parse_rules
 
 EngineName = Literal["default", "plain"]
@@ -79,8 +79,10 @@ def cancellation_rules(without: Collection[str] = ()) -> tuple[Rule, ...]:
     return tuple(rule for rule in _rule_set(CANCELLATION) if {rule.name, CANCELLATION, SETS, ALL}.isdisjoint(without))
 
 
-def load_rules(given: Given) -> tuple[Rule, ...]:
+def load_rules(given: str | PathLike[str]) -> tuple[Rule, ...]:
     """From a file, or from a string that holds rules, which are then the set `text`."""
+    from eqsat.rules.files import load_files
+
     return load_files([given])[0].rules
 
 

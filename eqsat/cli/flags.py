@@ -103,10 +103,12 @@ class Tuning:
     @property
     def files(self) -> list[Path]:
         """The inputs that it names, which no output may replace."""
+        named = [*(self.rules or ()), *([Path(self.costs)] if self.costs else [])]
+        if not self.rules:
+            return named
         from eqsat.rules.files import read_files
 
-        imported = [wanted.path for file in read_files(self.rules or ()) for wanted in file.imports]
-        return [*(self.rules or ()), *imported, *([Path(self.costs)] if self.costs else [])]
+        return named + [wanted.path for file in read_files(self.rules) for wanted in file.imports]
 
 
 @dataclass(frozen=True)
