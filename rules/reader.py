@@ -43,6 +43,14 @@ class GenericReader(ExpressionReader):
     def type_named(self, name: str) -> Type:
         return self.types.get(name) or integer_type(name) or super().type_named(name)
 
+    def operate(self, op: str, operands: list[Operand]) -> Operand:
+        """A function of literals alone, such as `sin(pi)`, has the type T."""
+        usual = self.types.get("T")
+        is_loose = not any(isinstance(each, Value) for each in operands)
+        if usual and usual.is_float and is_loose and op in FUNCTIONS:
+            operands = [settle(each, usual) for each in operands]
+        return super().operate(op, operands)
+
     def comparison(self, node: ast.Compare) -> Value:
         match [self.operand(side) for side in (node.left, *node.comparators)]:
             case [int(left), int(right)]:  # such as `T.max <= index.max`, whose sides may fit no one type

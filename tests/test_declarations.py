@@ -192,6 +192,21 @@ def test_a_rule_about_an_operation_with_no_body_holds_for_every_meaning_or_follo
     }
 
 
+def test_calls_are_equal_just_where_their_operands_are():
+    assert statuses("""
+        op f(x: f32) -> f32
+        op g(i: index) -> index
+        same [f32]: f(a * 1.0) => f(a)
+        digits [index]: g(i // n * n + i % n) => g(i)  when n > 0
+        unguarded [index]: g(i // n * n + i % n) => g(i)
+    """) == {"same": {"proved"}, "digits": {"proved"}, "unguarded": {"refuted"}}
+
+
+def test_pi_is_exact_in_a_proof():
+    rules = "sine [f64, fast]: x + sin(pi) => x\nrounded [f64, fast]: pi * x => 3.141592653589793 * x"
+    assert statuses(rules) == {"sine": {"proved"}, "rounded": {"refuted"}}
+
+
 def test_a_check_needs_the_axioms():
     rules = Options(rules=MATRICES).settings().rules
     before, after = (parse_problem(text, ABC, declared=rules.declared).value for text in ("matmul(a, identity())", "a"))

@@ -20,7 +20,8 @@ from eqsat.rules.prover.solver import Expr, Solver
 from eqsat.rules.prover.verdict import Counterexample, Status
 from eqsat.rules.syntax import Rule
 
-_SAMPLES = 1024
+_SAMPLES, _FEW_SAMPLES = 1024, 64
+_MOST_TRIES = 16  # at proving two operands equal, for one claim
 _STEPS = 1_000_000
 _MIXER = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio: odd, and with no pattern in its bits
 
@@ -41,7 +42,8 @@ def decide_uninterpreted(solver: Solver, claim: Claim, axioms: Sequence[Rule] = 
     axioms = _bearing_on(claim, axioms)
     example = claim.mapped(_example)
     if not (counterexample := sample(example, _SAMPLES).counterexample):
-        abstract = claim.mapped(_unknown)
+        claim = _merged(solver, claim)
+        abstract = _abstract(claim)
         if _follows(solver, claim, []) or (found := attempt(solver, abstract, methods(abstract))) == "proved":
             return Finding("proved")
         if found != "unknown":
@@ -93,11 +95,42 @@ def _plain(type_: Type) -> Type:
     return U64 if type_.kind == "opaque" else type_
 
 
-def _unknown(value: Value) -> Value:
+def _abstract(claim: Claim) -> Claim:
     """Each call is a variable, and a declared type is a number."""
-    if value.op in DECLARED:
-        return var(f"call.{id(value)}", _plain(value.type))
-    return make(value.op, _plain(value.type), value.args, value.data)
+    names: dict[Value, Value] = {}
+
+    def visit(value: Value) -> Value:
+        if value.op in DECLARED:
+            return names.setdefault(value, var(f"call.{len(names)}", _plain(value.type)))
+        return make(value.op, _plain(value.type), value.args, value.data)
+
+    return claim.mapped(visit)
+
+
+def _merged(solver: Solver, claim: Claim) -> Claim:
+    """With one call for those whose operands are equal. The solver alone knows less arithmetic than the methods."""
+    calls: dict[str, list[Value]] = {}
+    tries = iter(range(_MOST_TRIES))
+
+    def are_equal(first: Value, second: Value) -> bool:
+        if first is second:
+            return True
+        both = _abstract(Claim(first, second, claim.given, over_reals=claim.over_reals))
+        if sample(both, _FEW_SAMPLES).counterexample or next(tries, None) is None:
+            return False
+        return attempt(solver, both, methods(both)[:2]) == "proved"
+
+    def visit(value: Value) -> Value:
+        if value.op not in DECLARED:
+            return value
+        earlier = calls.setdefault(value.op, [])
+        for other in earlier[-_MOST_TRIES:]:
+            if all(map(are_equal, other.args, value.args)):
+                return other
+        earlier.append(value)
+        return value
+
+    return claim.mapped(visit)
 
 
 def _example(value: Value) -> Value:
