@@ -10,6 +10,7 @@ from textwrap import dedent
 from typing import TYPE_CHECKING
 
 from eqsat.ir.declared import NOTHING_DECLARED, Vocabulary
+from eqsat.ir.freedoms import includes
 from eqsat.ir.source import InputError, Place
 from eqsat.lang.source import Source, read_text
 from eqsat.rules.declarations import KEYWORD, Declaration, check_apart, parse_declaration
@@ -133,7 +134,7 @@ def _read(text: str, file: str, group: str, earlier: RuleFile) -> RuleFile:
             failures[span] = error
     axioms = *earlier.axioms, *(rule for rule in rules.values() if rule.is_axiom)
     return RuleFile(
-        tuple(replace(rule, premises=axioms) if axioms and _may_follow(rule) else rule for rule in rules.values()),
+        tuple(_with_premises(rule, axioms) for rule in rules.values()),
         tuple(Unsupported(_name_in(source.text[slice(*span)]), group, failures[span]) for span in sorted(failures)),
         tuple(declarations),
         source.declared,
@@ -165,7 +166,7 @@ def _with_imports(file: RuleFile, texts: tuple[str, ...]) -> RuleFile:
             if isinstance(rule, InputError):
                 unsupported.append(Unsupported(name, wanted.path.stem, rule, is_foreign=True))
             else:
-                rules.append(replace(rule, premises=file.axioms) if file.axioms and _may_follow(rule) else rule)
+                rules.append(_with_premises(rule, file.axioms))
     return replace(file, rules=tuple(rules), unsupported=tuple(unsupported))
 
 
@@ -180,8 +181,11 @@ def _check(rule: Rule, namesake: Rule | None) -> None:
             raise InputError(cause, rule.place)
 
 
-def _may_follow(rule: Rule) -> bool:
-    return not rule.is_axiom and any(instance.is_about_uninterpreted for instance in rule.instances)
+def _with_premises(rule: Rule, axioms: Iterable[Rule]) -> Rule:
+    """Its proof may use the axioms that hold in every float mode in which it runs."""
+    premises = tuple(axiom for axiom in axioms if includes(rule.mode, axiom.mode))
+    may_follow = premises and not rule.is_axiom and any(each.is_about_uninterpreted for each in rule.instances)
+    return replace(rule, premises=premises) if may_follow else rule
 
 
 def _name_in(entry: str) -> str:

@@ -192,6 +192,11 @@ def test_a_rule_about_an_operation_with_no_body_holds_for_every_meaning_or_follo
     }
 
 
+def test_a_strict_rule_does_not_follow_from_a_fast_axiom():
+    text = "type M\nop f(a: M) -> M\naxiom t [M, fast]: f(f(a)) => a\nr [M{}]: f(f(f(a))) => f(a)"
+    assert [statuses(text.format(tag))["r"] for tag in ("", ", fast")] == [{"refuted"}, {"proved"}]
+
+
 def test_calls_are_equal_just_where_their_operands_are():
     assert statuses("""
         op f(x: f32) -> f32

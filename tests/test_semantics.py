@@ -178,5 +178,5 @@ def test_intervals_hold_what_the_evaluator_computes_wherever_the_domain_holds(na
         answer = evaluate(at(value, point), {}).item()
         assert evaluate(all_of(real_domain(at(value, point))), {}) == math.isfinite(answer), point
         if math.isfinite(answer):
-            found = intervals._operate(name, value.type, list(point))
+            found = intervals._operate(intervals._iv, name, value.type, list(point))
             assert float(found.mid if value.type is F64 else found) == pytest.approx(float(answer), abs=1e-14), point

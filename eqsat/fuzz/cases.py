@@ -18,6 +18,7 @@ from eqsat.fuzz.generate_rows import random_expression
 from eqsat.fuzz.generate_threads import random_block_kernel
 from eqsat.fuzz.generate_tiles import random_tile_kernel
 from eqsat.fuzz.harness import Call
+from eqsat.ir.calls import adopted
 from eqsat.ir.evaluate import Array, evaluate
 from eqsat.ir.kernel import Assume, Buffer, For, Kernel, Load, Store
 from eqsat.ir.ops import LIBRARY
@@ -133,7 +134,7 @@ def _check_expression(row: dict[str, Any], name: str, base: Options, rng: Random
             value = solve(problem, settings := _settings(options))
         with during(f"{_flags(options)} gives {show(value)}"):
             _check_cost(settings.costs.total([problem.value]), settings.costs.total([value]))
-            read_back = parse_problem(show(value), row["vars"], strict=True).value
+            read_back = parse_problem(show(value), row["vars"], strict=True, declared=settings.rules.declared).value
             is_exact = options.float == "strict" or not any(each.type.is_float for each in postorder([problem.value]))
             compare(expected if is_exact else values(value), values(read_back), points)
         return value
@@ -174,9 +175,10 @@ def _check_kernel(text: str, scalars: dict[str, Any], name: str, base: Options, 
                 _check_cost(cost(kernel, result.settings), cost(result.kernel, result.settings))
             with during("the optimized kernel"):
                 compare(expected if options.float == "strict" else {}, found := buffers(result.kernel), scalars)
-            for form, write, read in (("text", result.text, parse_kernel), ("JSON", result.json, parse_graph)):
+            from_text = partial(parse_kernel, declared=(declared := result.settings.rules.declared))
+            for form, write, read in (("text", result.text, from_text), ("JSON", result.json, parse_graph)):
                 with during(f"read back from {form}"):
-                    compare(found, buffers(read(write())), scalars)
+                    compare(found, buffers(adopted(read(write()), declared)), scalars)
             return {"portable": result.linear, "c": result.c, "cuda": result.cuda}[options.target]()
 
     expected = buffers(kernel)

@@ -80,4 +80,4 @@ def _check(text: str, tile_bytes: int, base: Options, rng: Random) -> None:
         if is_spread and (held := local_bytes(result.kernel.body)) > tile_bytes // _MOST_SHARE:
             raise Fault(f"one thread holds {held:,} bytes, where a tile has {tile_bytes:,} or more")
         result.cuda()
-        compare(expected, run_interpreter(parse_kernel(result.text()), args), scalars)
+        compare(expected, run_interpreter(parse_kernel(result.text(), declared=base.declared), args), scalars)

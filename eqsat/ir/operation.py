@@ -49,3 +49,12 @@ class Op:
 
     # For each dialect. With none, `codegen` selects instructions from what is known of the operands.
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
+
+
+def numpy_function(name: str) -> Function:
+    return lambda np, *arrays: getattr(np, name)(*arrays)
+
+
+def ieee(name: str, mode: str = "RNE") -> Function:
+    """One of z3's functions that round."""
+    return lambda z3, *args: getattr(z3, name)(getattr(z3, mode)(args[0].ctx), *args, args[0].ctx)

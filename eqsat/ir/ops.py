@@ -1,13 +1,13 @@
 """The operation table: all that the project knows of each operation, but for the rules about it."""
 
-import math
 import operator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from eqsat.ir import ranges
 from eqsat.ir.bit_ops import BIT_OPS
-from eqsat.ir.operation import Function, Op, Sort, Spelling
+from eqsat.ir.math_ops import MATH_OPS
+from eqsat.ir.operation import Function, Op, Sort, ieee, numpy_function
 from eqsat.ir.types import Kind
 
 if TYPE_CHECKING:
@@ -18,10 +18,6 @@ _INTEGER: frozenset[Kind] = frozenset({"index", "signed", "unsigned"})
 _NUMBER = _INTEGER | _FLOAT
 _BITS: frozenset[Kind] = _INTEGER | {"bool"}
 _ANY = _BITS | _FLOAT
-
-
-def _numpy(name: str) -> Function:
-    return lambda np, *arrays: getattr(np, name)(*arrays)
 
 
 def _formulas(function: Function, *sorts: Sort, **others: Function) -> dict[Any, Function]:
@@ -40,10 +36,6 @@ def _operator(
     formulas = _formulas(applied, *accepts, "real") | fields.pop("formulas", {})
     meanings: dict[str, Any] = {"array": applied, "exact": function, "interval": applied, "formulas": formulas}
     return Op(arity, accepts, symbol, precedence, **meanings | fields)
-
-
-def _ieee(name: str, mode: str = "RNE") -> Function:
-    return lambda z3, *args: getattr(z3, name)(getattr(z3, mode)(args[0].ctx), *args, args[0].ctx)
 
 
 def _comparison(symbol: str, accepts: frozenset[Kind], function: Function, bounds: Function, **formulas: Any) -> Op:
@@ -109,77 +101,6 @@ def _extreme(choose: Function, wins: Function, unsigned: str, bounds: Function) 
     )
 
 
-def _math(function: str) -> dict[str, Spelling]:
-    return dict.fromkeys(("c", "cuda"), Spelling(f"{function}$F", header="math.h"))
-
-
-def _rounding(name: str, mode: str, real: Function, point: Function) -> Op:
-    return Op(
-        1,
-        _FLOAT,
-        array=_numpy(name),
-        formulas={"float": _ieee("fpRoundToIntegral", mode), "real": real},
-        interval=lambda iv, a: iv.rising(lambda end: point(iv.mp, end), a),
-        spellings=_math(name),
-    )
-
-
-def _floor(z3: Any, a: Any) -> Any:
-    return z3.ToReal(z3.ToInt(a))
-
-
-def _nearest(z3: Any, a: Any) -> Any:
-    """Of two that are as near, the even one."""
-    up = _floor(z3, a + 0.5)
-    return z3.If(z3.And(up - a == 0.5, z3.ToInt(up) % 2 == 1), up - 1, up)
-
-
-def _away(z3: Any, a: Any) -> Any:
-    """Of two that are as near, the one that is further from zero."""
-    return z3.If(a < 0, -_floor(z3, 0.5 - a), _floor(z3, a + 0.5))
-
-
-def _rounded_away(np: Any, a: Any) -> Any:
-    whole = np.trunc(a)
-    return np.where(abs(a - whole) >= 0.5, whole + np.sign(a), whole)
-
-
-def _number_wins(choose: Function, wins: Function, symbol: str) -> Op:
-    """A NaN is passed over, and of two zeros the second wins."""
-    return Op(
-        2,
-        _FLOAT,
-        array=lambda np, a, b: np.where(wins(a, b) | (b != b), a, b),
-        formulas={
-            "float": lambda z3, a, b: z3.If(z3.Or(wins(a, b), z3.fpIsNaN(b, b.ctx)), a, b),
-            "real": lambda z3, a, b: z3.If(wins(a, b), a, b),
-        },
-        interval=lambda iv, a, b: iv.rising(choose, a, b),
-        spellings=dict.fromkeys(("c", "cuda"), Spelling(body=f"return a {symbol} b || b != b ? a : b;")),
-    )
-
-
-def _remainder(a: float, b: float) -> float:
-    return math.remainder(a, b) if b and not math.isinf(a) else math.nan
-
-
-def _library(name: str, arity: int = 1, **fields: Any) -> Op:
-    """The target decides its last bits, so only `fast` may fold or rewrite it. Unless it says otherwise, it rises."""
-    usual: dict[str, Any] = {"array": _numpy(name), "spellings": _math(name)}
-    usual["interval"] = lambda iv, a: iv.rising(getattr(iv.mp, name), a)
-    return Op(arity, _FLOAT, cost="library", **usual | fields)
-
-
-_UNIT = ("-1 <= a", "a <= 1")
-_POSITIVE = ("0 <= a", "0 != a")
-_FMA = Op(
-    3,
-    _FLOAT,
-    formulas={"float": _ieee("fpFMA"), "real": lambda _, a, b, c: a * b + c},
-    interval=lambda _, a, b, c: a * b + c,
-    spellings=_math("fma"),
-)
-
 _BUILT_IN: dict[str, Op] = {
     "lt": _comparison("<", _NUMBER, operator.lt, ranges.less, unsigned=lambda z3, a, b: z3.ULT(a, b)),
     "le": _comparison("<=", _NUMBER, operator.le, ranges.at_most, unsigned=lambda z3, a, b: z3.ULE(a, b)),
@@ -191,9 +112,9 @@ _BUILT_IN: dict[str, Op] = {
     "shl": _shift("<<", operator.lshift, ranges.shift_left, lambda _, a, b: a << b),
     "shr": _shift(">>", operator.rshift, ranges.shift_right, lambda z3, a, b: z3.LShR(a, b)),
     "add": _operator(
-        "+", 10, _NUMBER, operator.add, commutes=True, range=ranges.add, formulas={"float": _ieee("fpAdd")}
+        "+", 10, _NUMBER, operator.add, commutes=True, range=ranges.add, formulas={"float": ieee("fpAdd")}
     ),
-    "sub": _operator("-", 10, _NUMBER, operator.sub, range=ranges.subtract, formulas={"float": _ieee("fpSub")}),
+    "sub": _operator("-", 10, _NUMBER, operator.sub, range=ranges.subtract, formulas={"float": ieee("fpSub")}),
     "mul": _operator(
         "*",
         11,
@@ -202,15 +123,15 @@ _BUILT_IN: dict[str, Op] = {
         commutes=True,
         cost="multiply",
         range=ranges.multiply,
-        formulas={"float": _ieee("fpMul")},
+        formulas={"float": ieee("fpMul")},
     ),
-    "div": _operator("/", 11, _FLOAT, operator.truediv, formulas={"float": _ieee("fpDiv")}, domain=("0 != b",)),
+    "div": _operator("/", 11, _FLOAT, operator.truediv, formulas={"float": ieee("fpDiv")}, domain=("0 != b",)),
     "floordiv": _division(
         operator.floordiv,
         symbol="//",
         precedence=11,
         cost="divide",
-        array=_numpy("floor_divide"),
+        array=numpy_function("floor_divide"),
         range=ranges.floor_divide,
         index=lambda z3, a, b: z3.If(b > 0, a / b, -a / -b),
         signed=lambda z3, a, b: z3.If(a % b == z3.SRem(a, b), a / b, a / b - 1),
@@ -221,7 +142,7 @@ _BUILT_IN: dict[str, Op] = {
         symbol="%",
         precedence=11,
         cost="remainder",
-        array=_numpy("remainder"),
+        array=numpy_function("remainder"),
         range=ranges.floor_remainder,
         index=lambda z3, a, b: z3.If(b > 0, a % b, -(-a % -b)),
         signed=lambda _, a, b: a % b,
@@ -257,7 +178,7 @@ _BUILT_IN: dict[str, Op] = {
     "tmod": _division(
         lambda a, b: a - _truncated(a, b) * b,
         cost="remainder",
-        array=_numpy("fmod"),
+        array=numpy_function("fmod"),
         range=ranges.truncating_remainder,
         index=lambda z3, a, b: z3.If(a >= 0, a % b, -(-a % b)),
         signed=lambda z3, a, b: z3.SRem(a, b),
@@ -282,97 +203,7 @@ _BUILT_IN: dict[str, Op] = {
     "min": _extreme(min, operator.lt, "ULT", ranges.minimum),
     "max": _extreme(max, operator.gt, "UGT", ranges.maximum),
     **BIT_OPS,
-    "sqrt": Op(
-        1,
-        _FLOAT,
-        array=_numpy("sqrt"),
-        formulas={"float": _ieee("fpSqrt")},
-        interval=lambda iv, a: iv.sqrt(a),
-        domain=("0 <= a",),
-        spellings=_math("sqrt") | {"c": Spelling("eqsat_sqrt_$NAME")},
-    ),
-    "floor": _rounding("floor", "RTN", _floor, lambda mp, a: mp.floor(a)),
-    "ceil": _rounding("ceil", "RTP", lambda z3, a: -_floor(z3, -a), lambda mp, a: mp.ceil(a)),
-    "trunc": _rounding(
-        "trunc",
-        "RTZ",
-        lambda z3, a: z3.If(a < 0, -_floor(z3, -a), _floor(z3, a)),
-        lambda mp, a: mp.ceil(a) if a < 0 else mp.floor(a),
-    ),
-    "rint": _rounding("rint", "RNE", _nearest, lambda mp, a: mp.nint(a)),
-    "round": replace(
-        _rounding("round", "RNA", _away, lambda mp, a: mp.sign(a) * mp.floor(abs(a) + 0.5)), array=_rounded_away
-    ),
-    "fmin": _number_wins(min, operator.lt, "<"),
-    "fmax": _number_wins(max, operator.gt, ">"),
-    # All NaNs are one value, so none has a sign to give: it counts as positive.
-    "copysign": Op(
-        2,
-        _FLOAT,
-        array=lambda np, a, b: np.where(np.signbit(b) & (b == b), -abs(a), abs(a)),
-        formulas={
-            "float": lambda z3, a, b: z3.If(
-                z3.fpIsNegative(b, b.ctx) == z3.fpIsNegative(a, a.ctx), a, z3.fpNeg(a, a.ctx)
-            ),
-            "real": lambda z3, a, b: z3.If((a < 0) == (b < 0), a, -a),
-        },
-        interval=lambda iv, a, b: abs(a) * iv.rising(lambda end: -1 if end < 0 else 1, b),
-        spellings=dict.fromkeys(("c", "cuda"), Spelling(body="return copysign$F(a, b == b ? b : 1);", header="math.h")),
-    ),
-    "exp": _library("exp"),
-    "expm1": _library("expm1"),
-    "exp2": _library("exp2", interval=lambda iv, a: iv.rising(lambda end: 2**end, a)),
-    "log": _library("log", domain=_POSITIVE),
-    "log2": _library("log2", domain=_POSITIVE, interval=lambda iv, a: iv.rising(lambda end: iv.mp.log(end, 2), a)),
-    "log10": _library("log10", domain=_POSITIVE),
-    "log1p": _library("log1p", domain=("-1 <= a", "-1 != a")),
-    "sin": _library("sin", interval=lambda iv, a: iv.sin(a)),
-    "cos": _library("cos", interval=lambda iv, a: iv.cos(a)),
-    "tan": _library("tan", domain=("0 != cos(a)",), interval=lambda iv, a: iv.tan(a)),
-    "asin": _library("asin", domain=_UNIT),
-    "acos": _library("acos", domain=_UNIT, interval=lambda iv, a: iv.pi / 2 - iv.rising(iv.mp.asin, a)),
-    "atan": _library("atan"),
-    "atan2": _library("atan2", 2, interval=lambda iv, a, b: iv.atan2(a, b)),
-    "sinh": _library("sinh"),
-    "cosh": _library("cosh", interval=lambda iv, a: iv.rising(iv.mp.cosh, abs(a))),
-    "tanh": _library("tanh"),
-    "asinh": _library("asinh"),
-    "acosh": _library("acosh", domain=("1 <= a",)),
-    "atanh": _library("atanh", domain=(*_UNIT, "-1 != a", "1 != a")),
-    "erfc": _library(
-        "erfc",
-        array=lambda np, a: np.vectorize(math.erfc, otypes=[np.float64])(a),
-        interval=lambda iv, a: iv.rising(lambda end: iv.mp.erfc(-end), -a),
-    ),
-    "cbrt": _library("cbrt", interval=lambda iv, a: iv.rising(lambda end: iv.mp.sign(end) * iv.mp.cbrt(abs(end)), a)),
-    "hypot": _library("hypot", 2, interval=lambda iv, a, b: iv.sqrt(a**2 + b**2)),
-    "fmod": _library("fmod", 2, domain=("0 != b",), interval=lambda iv, a, b: a - b * iv.rising(int, a / b)),
-    "remainder": _library(
-        "remainder",
-        2,
-        array=lambda np, a, b: np.vectorize(_remainder, otypes=[np.float64])(a, b),
-        domain=("0 != b",),
-        interval=lambda iv, a, b: a - b * iv.rising(iv.mp.nint, a / b),
-    ),
-    "erf": _library("erf", array=lambda np, a: np.vectorize(math.erf, otypes=[np.float64])(a)),
-    "rsqrt": _library(
-        "rsqrt",
-        array=lambda np, a: np.reciprocal(np.sqrt(a)),
-        interval=lambda iv, a: 1 / iv.sqrt(a),
-        domain=_POSITIVE,
-        spellings=_math("rsqrt") | {"c": Spelling(body="return 1 / eqsat_sqrt_$NAME(a);")},
-    ),
-    "pow": _library(
-        "pow",
-        2,
-        array=_numpy("power"),
-        interval=lambda _, a, b: a**b,
-        domain=("0 <= a or floor(b) == b", "0 != a or 0 <= b"),
-    ),
-    # `evaluate` rounds these two just once. `fused` is an `fma` that a rule made: unlike a written one, it shares a
-    # class with the unfused sum, so it must never be folded.
-    "fma": _FMA,
-    "fused": _FMA,
+    **MATH_OPS,
     # Element j of row i, in rows of n.
     "offset": _operator("", 0, frozenset({"index"}), lambda i, n, j: i * n + j, arity=3, range=ranges.offset),
     # These three are typed by more than their operands, so each part of the project has a case for them.
