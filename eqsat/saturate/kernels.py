@@ -62,7 +62,7 @@ def _simplify(kernel: Kernel, settings: Settings) -> tuple[Kernel, list[Change]]
     prices = Prices(settings.costs, scope.weights, ())
     before, after = _computed(kernel), _computed(result)
     prices.add_all(before + after)
-    if prices.total(after) > prices.total(before):
+    if settings.effort.final and prices.total(after) > prices.total(before):
         return kernel, []
     return result.following(scope.equal or ()), [(scope.seen[old], new, facts) for old, new, facts in scope.changes]
 
