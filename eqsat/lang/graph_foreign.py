@@ -36,7 +36,7 @@ class Foreign:
         for text in types:
             if text not in TYPES and text not in self.types:
                 type_ = opaque_type(identifier(text))
-                if type_ in self._type_names:
+                while type_ in self._type_names:
                     type_ = opaque_type(f"{type_.name}__{len(self.types)}")
                 self.types[text], self._type_names[type_] = type_, text
 

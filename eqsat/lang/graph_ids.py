@@ -40,7 +40,7 @@ class Identities:
     def __init__(self, kernel: Kernel, lanes: LaneMap) -> None:
         self.original = original = original_of(kernel)
         became = kernel.lineage.became if kernel.lineage else {}
-        self.map: dict[Id, Id] = {}
+        self._map: dict[Id, Id] = {}
         self._given: set[int] = set()  # the old nodes whose ids have been given, by identity
         self._fresh = _unused({node.id for node in original.at.values() if node.id is not None})
         self._ancestors: dict[Value, list[tuple[AnyNode, Value]]] = defaultdict(list)
@@ -54,6 +54,11 @@ class Identities:
                     self._ancestors[became[old]].append((node, old))
                 elif name := _opaque_name(old):
                     self._lost[name].append(node)
+
+    def pairs(self) -> list[tuple[Id, Id]]:
+        """Each old id, in order, with that of the node which has been written for it."""
+        ids = (node.id for node in self.original.at.values())
+        return [(id_, self._map[id_]) for id_ in ids if id_ is not None and id_ in self._map]
 
     def fresh(self) -> Id:
         return next(self._fresh)
@@ -71,7 +76,7 @@ class Identities:
         return marks
 
     def stands_for(self, value: Value, id_: Id) -> None:
-        self.map |= {node.id: id_ for node, _ in self._ancestors.get(value, ()) if node.id is not None}
+        self._map |= {node.id: id_ for node, _ in self._ancestors.get(value, ()) if node.id is not None}
 
     def old(self, effect: Effect, kind: type) -> AnyNode | None:
         """Passes keep an effect's place, but may give it to others that they add."""
@@ -84,7 +89,7 @@ class Identities:
         id_ = node.id if node and id(node) not in self._given else None
         if id_ is not None:
             self._given.add(id(node))
-            self.map[id_] = id_
+            self._map[id_] = id_
         return {"id": self.fresh() if id_ is None and needs_id else id_, "meta": node.meta if node else None}
 
     def of_part(self, opener: Id | None, kind: type) -> dict[str, Any]:

@@ -48,9 +48,7 @@ def parse_graph(text: str, file: str = "<graph>", first_line: int = 1) -> Kernel
     graph, listed, source = decode_graph(text, file, first_line)
     kernel = validate(_Reader(graph, listed).kernel(key_place(source, "outputs")))
     if _does_nothing(graph, [node for node, _ in listed], kernel):
-        cause = (
-            'this graph has no outputs and no effects, so all of it is dead: list the ids of its results in "outputs"'
-        )
+        cause = 'this graph has no outputs and no effects, so it is all dead: list its results in "outputs"'
         raise InputError(cause, key_place(source, "nodes"))
     return kernel
 
@@ -259,9 +257,10 @@ class _Reader(ValueReader):
                 self.end(node.args)
 
     def opaque_effect(self, node: nodes.Opaque, place: Place) -> Opaque:
-        args = tuple(
-            self.buffer(id_) if isinstance(self.things.get(id_), Buffer) else self.use(id_) for id_ in node.args
-        )
+        def argument(id_: Id) -> Buffer | Value:
+            return thing if isinstance(thing := self.things.get(id_), Buffer) else self.use(id_)
+
+        args = tuple(map(argument, node.args))
         self.in_scope(*args)
         if node.id is None and node.type is not None:
             raise InputError('an operation with a "type" needs an "id"')

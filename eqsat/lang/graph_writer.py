@@ -60,9 +60,8 @@ def show_graph(kernel: Kernel, axioms: Sequence[str] = (), *, one_line: bool = F
         return _line(msgspec.structs.replace(graph, nodes=writer.nodes)) + "\n"
     fields = msgspec.json.decode(msgspec.json.encode(graph), type=dict[str, msgspec.Raw])
     listed = "[\n" + ",\n".join(f"  {_line(node)}" for node in writer.nodes) + "\n]"
-    return (
-        "{" + ", ".join(f'"{key}": {listed if key == "nodes" else _line(raw)}' for key, raw in fields.items()) + "}\n"
-    )
+    parts = (f'"{key}": {listed if key == "nodes" else _line(raw)}' for key, raw in fields.items())
+    return "{" + ", ".join(parts) + "}\n"
 
 
 def _line(thing: object) -> str:
@@ -114,37 +113,30 @@ class _Writer:
         self.nodes: list[AnyNode] = []
         self.ids: dict[Buffer | Value, Id] = {}
         self.outputs: dict[Buffer, Id] = {}
-        params = {
-            param: self.original.params.get(name_of(param))
-            for param in kernel.signature
-            if param not in self.original.outputs
-        }
-        marks = {
-            param: self.define(param, self.identities.of(old) if old else {"id": name_of(param)})
-            for param, old in params.items()
-        }
-        for param, old in params.items():
+        self.params([param for param in kernel.signature if param not in self.original.outputs])
+        self.block(kernel.body)
+
+    def params(self, params: list[Buffer | Value]) -> None:
+        """All have their ids before any is written, since an extent may name a later one."""
+        olds = [self.original.params.get(name_of(param)) for param in params]
+        marks = [self.identities.of(old) if old else {"id": name_of(param)} for param, old in zip(params, olds)]
+        for param, its in zip(params, marks):
+            self.define(param, its)
+        for param, old, its in zip(params, olds, marks):
             name, type_ = old.name if old else name_of(param), self.foreign.type_name(param.type)
             shape, alignment = (self.values(param.shape), param.alignment) if isinstance(param, Buffer) else (None, 1)
-            self.nodes.append(nodes.Param(name=name, type=type_, shape=shape, alignment=alignment, **marks[param]))
-        self.block(kernel.body)
+            self.nodes.append(nodes.Param(name=name, type=type_, shape=shape, alignment=alignment, **its))
 
     def graph(self, name: str, axioms: Sequence[str]) -> nodes.Graph:
         """All but the nodes."""
-        old = self.original.graph or nodes.Graph(format=FORMAT, version=1, name=name, nodes=[])
+        plain = nodes.Graph(format=FORMAT, version=1, name=name, nodes=[])
+        old, types = self.original.graph or plain, list(self.foreign.types)
         outputs = [self.outputs[buffer] for buffer in self.original.outputs] if old.outputs is not None else None
-        new = msgspec.structs.replace(
-            old, nodes=[], types=list(self.foreign.types), outputs=outputs, axioms=list(axioms)
-        )
-        has_new_keys = new != nodes.Graph(format=FORMAT, version=1, name=name, nodes=[])
-        if not has_new_keys and not any(node.meta is not None or isinstance(node, nodes.Opaque) for node in self.nodes):
+        all_axioms = list(dict.fromkeys([*old.axioms, *axioms]))
+        new = msgspec.structs.replace(old, nodes=[], types=types, outputs=outputs, axioms=all_axioms)
+        if new == plain and not any(node.meta is not None or isinstance(node, nodes.Opaque) for node in self.nodes):
             return new
-        pairs = [
-            (node.id, self.identities.map[node.id])
-            for node in self.original.at.values()
-            if node.id is not None and node.id in self.identities.map
-        ]
-        return msgspec.structs.replace(new, version=VERSION, map=pairs)
+        return msgspec.structs.replace(new, version=VERSION, map=self.identities.pairs())
 
     def define(self, thing: Buffer | Value, marks: dict[str, Any]) -> dict[str, Any]:
         self.ids[thing] = marks["id"]
@@ -167,11 +159,8 @@ class _Writer:
         return self.ids[root]
 
     def pure(self, value: Value, marks: dict[str, Any]) -> AnyNode:
-        args, type_, name = (
-            [self.ids[arg] for arg in operands(value)],
-            self.foreign.type_name(value.type),
-            self.labels.get(value),
-        )
+        args = [self.ids[arg] for arg in operands(value)]
+        type_, name = self.foreign.type_name(value.type), self.labels.get(value)
         if value.op == "const":
             return nodes.Const(type=type_, value=_constant(value), **marks)
         if axis := axis_of(value):
@@ -205,23 +194,18 @@ class _Writer:
             case Declare(buffer):
                 shape, type_ = self.values(buffer.shape), self.foreign.type_name(buffer.type)
                 if buffer.space == "shared":
-                    return nodes.Shared(
-                        type=type_, shape=shape, name=name_of(buffer), **self.marks(effect, nodes.Shared, buffer)
-                    )
-                return nodes.Local(
-                    type=type_, shape=shape or None, name=name_of(buffer), **self.marks(effect, nodes.Local, buffer)
-                )
+                    marks = self.marks(effect, nodes.Shared, buffer)
+                    return nodes.Shared(type=type_, shape=shape, name=name_of(buffer), **marks)
+                marks = self.marks(effect, nodes.Local, buffer)
+                return nodes.Local(type=type_, shape=shape or None, name=name_of(buffer), **marks)
             case Atomic(result, buffer, subscripts, op, value, expected):
                 index, new, old = self.values(subscripts), self.value(value), self.value(expected) if expected else None
-                marks = self.marks(effect, nodes.Atomic, result)
-                return nodes.Atomic(
-                    kind=op, buffer=self.ids[buffer], index=index, value=new, expected=old, name=name, **marks
-                )
+                marks, target = self.marks(effect, nodes.Atomic, result), self.ids[buffer]
+                return nodes.Atomic(kind=op, buffer=target, index=index, value=new, expected=old, name=name, **marks)
             case Warp(result, op, args, width, lanes):
                 ids, mask = self.values(args), None if lanes is ALL_LANES else self.value(lanes)
-                return nodes.Warp(
-                    kind=op, args=ids, width=width, mask=mask, name=name, **self.marks(effect, nodes.Warp, result)
-                )
+                marks = self.marks(effect, nodes.Warp, result)
+                return nodes.Warp(kind=op, args=ids, width=width, mask=mask, name=name, **marks)
             case Opaque(result):
                 ids = [self.ids[arg] if isinstance(arg, Buffer) else self.value(arg) for arg in effect.args]
                 (kind, attrs), marks = self.foreign.spelling(effect.name), self.marks(effect, nodes.Opaque, result)
