@@ -116,9 +116,9 @@ def test_check_exits_1_with_a_counterexample_if_the_result_is_wrong(eqsat, monke
 
 
 def test_added_rules_run_and_can_be_left_out(eqsat):
-    args = ["simplify", "(a & b) + (a | b)", "--var", "a=u32", "--var", "b=u32", "--rules", EXAMPLES / "bits.rules"]
-    assert eqsat(*args).out == "a + b\n"
-    assert "&" in eqsat(*args, "--without", "and_plus_or").out
+    args = ["simplify", "~a & a - 1 | a & -a", "--var", "a=u32", "--rules", EXAMPLES / "bits.rules"]
+    assert eqsat(*args).out == "a ^ a - 1\n"
+    assert "&" in eqsat(*args, "--without", "through_lowest_bit").out
 
 
 def test_a_rule_set_can_be_left_out(eqsat):

@@ -64,7 +64,7 @@ def is_same_polynomial(a, b, declared):
 )
 def test_a_sum_matches_in_any_order_sign_and_scale(adding, type_, before, after):
     declared = dict.fromkeys("abc", type_)
-    assert is_same_polynomial(simplify(before, declared, options=adding(BITS)), after, declared)
+    assert is_same_polynomial(simplify(before, declared, options=adding(BITS, without=["bitwise"])), after, declared)
 
 
 @pytest.mark.parametrize(
@@ -96,9 +96,8 @@ second [index, u8]: (x | y) & ~y => x & ~y | y & ~y
 
 
 def test_a_step_in_part_of_a_sum_is_explained_by_its_rule(adding):
-    (chain,) = explain(
-        record("c - (a & b) * 3 - 3 * (a | b)", dict.fromkeys("abc", "u32"), options=adding(BITS))
-    ).chains
+    options = adding(BITS, without=["bitwise"])
+    (chain,) = explain(record("c - (a & b) * 3 - 3 * (a | b)", dict.fromkeys("abc", "u32"), options=options)).chains
     assert [step.name for step in chain.steps if step.name != "regroup"] == ["bits"]
 
 

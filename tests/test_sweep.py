@@ -17,8 +17,8 @@ from eqsat.sweep.api import load_report, sweep
 from eqsat.sweep.jobs import Limits
 from eqsat.sweep.plan import read_plan
 
-ROWS = {"digit": "(i * 4 + j) // 4", "nested": "x // 3 // 5", "extremes": "min(x, y) + max(x, y)"}
-SUM_RULE = "extremes [index]: min(x, y) + max(x, y) => x + y\n"
+ROWS = {"digit": "(i * 4 + j) // 4", "nested": "x // 3 // 5", "extremes": "max(x, y) * 2 - abs(x - y)"}
+SUM_RULE = "extremes [index]: max(x, y) * 2 - abs(x - y) => x + y\n"
 SAMPLE = ROOT / "tests/formats/sweep-v1.sqlite"
 KERNEL = "def fold(x: f32[8], a: f32):\n    for i in range(8):\n        x[(i * 6 + 2) // 6] = x[i] * a + a\n"
 
@@ -33,14 +33,14 @@ def test_configurations_are_compared_with_the_baseline():
     report = sweep(write_plan(text, **ROWS), jobs=2)
     assert by_name(report) == {
         "baseline": (0, 0, 0),
-        "mine": (-2, 1, 0),
+        "mine": (-4, 1, 0),
         "short rounds=0": (6, 0, 2),
         "short rounds=9": (0, 0, 0),
         "without divmod": (6, 0, 2),
     }
     results = [run.result for run in report.runs if run.configuration == "mine"]
     assert results == ["i", "x // 15", "x + y"]
-    assert report.summaries[0].cost == 6 and all(run.seconds > 0 for run in report.runs)
+    assert report.summaries[0].cost == 8 and all(run.seconds > 0 for run in report.runs)
 
 
 def test_kernels_are_priced_by_the_baselines_table():
@@ -60,15 +60,15 @@ def test_rules_that_never_help_are_not_all_needless_together():
     Path("mine.rules").write_text(
         SUM_RULE
         + SUM_RULE.replace("extremes", "twin")
-        + "product [index]: min(x, y) * max(x, y) => x * y\n"
-        + "unused [index]: abs(x) * abs(x) => x * x\n"
+        + "product [index]: abs(x) * abs(x) => x * x\n"
+        + "unused [index]: abs(x) // x => x // abs(x)\n"
     )
     text = '[baseline]\nrules = ["mine.rules"]\n[leave_out]\nrules = ["mine", "div_of_div"]\nminimize = true'
-    report = sweep(write_plan(text, product="min(x, y) * max(x, y)", **ROWS), jobs=1)
+    report = sweep(write_plan(text, product="abs(x) * abs(x)", **ROWS), jobs=1)
     assert report.never_help == ["extremes", "twin", "unused"]
     assert report.minimal == ["div_of_div", "twin", "product"]
     assert by_name(report)["minimal"] == (0, 0, 0)
-    assert by_name(report)["without product"] == (2, 0, 1)
+    assert by_name(report)["without product"] == (1, 0, 1)
     for run in (run for run in report.runs if run.configuration.startswith("without") and run.input in ROWS):
         options = Options(rules=["mine.rules"], without=[run.configuration.removeprefix("without ")])
         assert run.result == simplify(ROWS[run.input], i=(0, 63), j=(0, 3), options=options)
@@ -209,7 +209,7 @@ def test_a_variant_builds_on_the_baseline():
     last = plan.variants["grid effort=max extractor=tree"]
     assert (len(plan.variants), last.without) == (4, ("compare", "fma"))
     assert (last.effort.nodes, last.effort.rounds, last.effort.extractor) == (50, 60, "tree")
-    assert (plan.sets, plan.limits) == (["algebra", "compare", "divmod", "linearize"], Limits(seconds=5))
+    assert (plan.sets, plan.limits) == (["algebra", "bitwise", "compare", "divmod", "linearize"], Limits(seconds=5))
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples/sweeps").glob("*.toml")), ids=lambda path: path.stem)

@@ -1,16 +1,17 @@
-"""What is known of the integers at one place in a program: a range for every term."""
+"""What is known of the integers at one place in a program: a range for every term, and its known bits on demand."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from math import gcd
 
-from eqsat.ir import ranges
+from eqsat.ir import bits, ranges
+from eqsat.ir.bits import Bits
 from eqsat.ir.ranges import Empty, Range, meet, point, scaled_sum, whole
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.saturate.analysis.inequalities import is_nonnegative
 from eqsat.saturate.analysis.samples import Samples
-from eqsat.saturate.analysis.transfer import transfer
+from eqsat.saturate.analysis.transfer import in_type, is_power, transfer, transfer_bits
 from eqsat.saturate.terms.ring import Term, Terms, by_number
 
 _ZERO, _ONE, _EITHER = point(0), point(1), Range(0, 1)
@@ -24,6 +25,7 @@ class Facts:
     def __init__(self, terms: Terms, outer: Facts | None = None) -> None:
         self.terms = terms
         self.known: dict[Term, Range] = dict(outer.known) if outer else {}  # of atoms and primitive sums
+        self._masks: dict[Term, Bits] = dict(outer._masks) if outer else {}  # what was learnt of single bits
         self.sums: dict[Term, tuple[Term, ...]] = dict(outer.sums) if outer else {}  # the known ones, by each atom
         self._relating: set[Term] = set(outer._relating) if outer else set()  # the sums that are in `sums`
         self._summed: set[tuple[Term, ...]] = set(outer._summed) if outer else set()  # the atoms of each known sum
@@ -33,6 +35,7 @@ class Facts:
         self.wasted = 0  # on proofs that failed
         self.version = 0  # goes up with everything learnt
         self._ranges: dict[Term, Range] = {}
+        self._bits: dict[Term, Bits] = {}
         self._signs: dict[Term, bool] = {}
         self._settled = 0
 
@@ -41,6 +44,7 @@ class Facts:
         if self._settled != self.version:
             self._settled = self.version
             self._ranges.clear()
+            self._bits.clear()
 
     def range(self, term: Term) -> Range:
         """Of an integer, or of a bool as 0 or 1."""
@@ -52,6 +56,29 @@ class Facts:
                 found = meet(found, self.known[term])
             self._ranges[term] = found
         return found
+
+    def bits(self, term: Term) -> Bits:
+        """Of an integer."""
+        found = self._bits.get(term)
+        if found is None:
+            found = self._bits[term] = bits.meet(bits.of_range(self.range(term)), self._bits_by_form(term))
+        return found
+
+    def _bits_by_form(self, term: Term) -> Bits:
+        self.terms.work.spent += 2 + len(term.args)
+        found = bits.UNKNOWN
+        if term.op == "sum":
+            found = Bits(term.constant, term.constant)
+            for atom, factor in term.parts:
+                if is_power(abs(factor)):
+                    part = bits.times_power(self.bits(atom), abs(factor))
+                else:
+                    part = bits.of_range(scaled_sum(self.range(atom), abs(factor), _ZERO))
+                found = bits.add(found, part) if factor > 0 else bits.subtract(found, part)
+            found = in_type(found, term.type) if term.type.wraps else found
+        elif term.args and term.args[-1].type.is_integer:
+            found = transfer_bits(term.op, term.type, [self.bits(arg) for arg in term.args if arg.type.is_integer])
+        return bits.meet(found, self._masks.get(term, bits.UNKNOWN))
 
     def noted(self, terms: Iterable[Term]) -> dict[Term, Range]:
         """The ranges that have been worked out already. Unlike `range`, this cannot change a later answer."""
@@ -68,10 +95,13 @@ class Facts:
 
     def may_be_nonnegative(self, term: Term) -> bool:
         """False if a point is found at which an `index` is negative."""
+        return self._sampled().least(term) >= 0
+
+    def _sampled(self) -> Samples:
         if self._samples is None:
             self._samples = Samples(self.range)
             self._samples.keep([each for each in self.conditions if not _is_bound(each)])
-        return self._samples.least(term) >= 0
+        return self._samples
 
     def _of_sum(self, term: Term) -> Range:
         cached, lo, hi, stride = self._ranges, term.constant, term.constant, 0
@@ -114,7 +144,10 @@ class Facts:
             return ranges.join(self.range(args[1]), self.range(args[2]))
         if not args or args[0].type.is_float:
             return whole(type_)
-        return transfer(op, type_, args[-1].type, [self.range(arg) for arg in args])
+        found = transfer(op, type_, args[-1].type, [self.range(arg) for arg in args])
+        if op in bits.BACKWARD and type_ is not BOOL:
+            return meet(found, ranges.reduced(*bits.narrowed(found, self._bits_by_form(term))))
+        return found
 
     def assume(self, condition: Term) -> None:
         """Take it that the condition holds. Its conjuncts narrow one another, so they are gone over twice.
@@ -158,9 +191,15 @@ class Facts:
         """Whether a condition is proved. An `or` also is if it is a contradiction for all its operands to be false."""
         if condition.op == "ge0":
             return self.nonnegative(condition.args[0])
-        lo, hi, _ = self.range(condition)
-        if lo == hi or condition.op != "or" or not condition.leaves & self.related or not self.terms.work.left:
-            return lo == 1
+        if condition.op == "eq0":  # inequalities could only refute it
+            return self.range(condition.args[0])[:2] == (0, 0)
+        if condition.op != "or" or condition in self.known:
+            return self.range(condition).lo == 1
+        if any(map(self.holds, condition.args)):
+            return True
+        is_worth_trying = condition.leaves & self.related and any(arg.op != "eq0" for arg in condition.args)
+        if not is_worth_trying or not self.terms.work.left or self._sampled().least(condition, 1) == 0:
+            return False
         try:
             Facts(self.terms, self).assume(self.terms.connect("and", map(self.terms.negation, condition.args)))
         except Empty:
@@ -192,10 +231,25 @@ class Facts:
                 self.related |= term.leaves
                 for atom in dict.fromkeys(each for arg in term.args for each in (arg, *arg.factors)):
                     self.sums[atom] = (*self.sums.get(atom, ()), term)
+                self._signs = {each: True for each, proved in self._signs.items() if proved}
         self.known[term] = new
         if steps:
             for operand, narrowed in self._consequences(term, new):
                 self.learn(operand, narrowed, steps - 1, relate)
+            if term in self._relating:
+                self._unfold(term, old, new, steps // 2)
+
+    def _unfold(self, term: Term, old: Range, new: Range, steps: int) -> None:
+        """A new bound on a sum with a `min` or the like in it holds with each operand in its place, on one side."""
+        for atom, factor in term.parts:
+            if atom.op in ranges.CASES and self.terms.work.left:
+                for gap in ranges.INEQUALITIES[atom.op](atom, *atom.args):
+                    times = -factor * dict(gap.parts).get(atom, 0)
+                    other = self.terms.add(term, times, gap)
+                    if times > 0 and new.lo > old.lo:
+                        self.learn(other, ranges.reduced((new.lo, self.range(other).hi)), steps)
+                    elif times < 0 and new.hi < old.hi:
+                        self.learn(other, ranges.reduced((self.range(other).lo, new.hi)), steps)
 
     def _consequences(self, term: Term, bounds: Range) -> list[tuple[Term, Range]]:
         op, args = term.op, term.args
@@ -210,6 +264,9 @@ class Facts:
             return [(args[0], ranges.BACKWARD["le"](bounds, _ZERO, self.range(args[0]))[1])]
         if op == "eq0":
             return [(args[0], ranges.BACKWARD["eq"](bounds, _ZERO, self.range(args[0]))[1])]
+        if op in ("lt", "le") and args[0].type.wraps and args[0].type.max <= INDEX.max and all(a.parts for a in args):
+            wide = self.terms.apply(op, BOOL, [self.terms.apply("cast", INDEX, [arg]) for arg in args])
+            return [(wide, bounds), *zip(args, ranges.BACKWARD[op](bounds, *map(self.range, args)))]
         if op == "not" and term.type is BOOL:
             return [(args[0], ranges.LOGIC["not"](bounds))]
         if op in ("and", "or") and term.type is BOOL:
@@ -218,9 +275,17 @@ class Facts:
         if op == "cast" and term.type is not BOOL:
             source = self.range(args[0])
             return [(args[0], bounds)] if ranges.wrapped(source, term.type) == source else []
+        if op in bits.BACKWARD and term.type is not BOOL:
+            result = bits.of_range(bounds)
+            return [self._masked(x, bits.BACKWARD[op](result, self.bits(y))) for x, y in (args, args[::-1])]
         if op in ranges.BACKWARD:  # none of these wraps, but for `MIN // -1`, whose divisor is not positive
             return list(zip(args, ranges.BACKWARD[op](bounds, *map(self.range, args))))
         return []
+
+    def _masked(self, term: Term, known: Bits) -> tuple[Term, Range]:
+        """Learn these bits of the term, and return it with the range that follows."""
+        known = self._masks[term] = self._bits[term] = bits.meet(known, self.bits(term))
+        return term, ranges.reduced(*bits.narrowed(self.range(term), known))
 
 
 def _is_bound(condition: Term) -> bool:

@@ -47,8 +47,15 @@ class _Search:
             return lo >= 0
         if not local and not self.facts.may_be_nonnegative(goal):
             return False
+        return any(self.eliminate(pivot, goal, local, used) for pivot in self.pivots(goal))
+
+    def pivots(self, goal: Term) -> list[Term]:
+        """The heaviest factor. Among variables no order is best, so each that a known sum holds is tried first too."""
+        heaviest, *others = sorted(set(self.factors(goal)), key=lightness, reverse=True)
+        return [heaviest, *(each for each in others if not heaviest.args and each in self.facts.sums)]
+
+    def eliminate(self, pivot: Term, goal: Term, local: tuple[Term, ...], used: tuple[Term, ...]) -> bool:
         self.work.spent += _ELIMINATION
-        pivot = max(self.factors(goal), key=lightness)
         slope, rest = self.terms.divide(goal, [pivot])
         sign = self.sign(slope)
         for known, origin in self.inequalities(pivot, local, used) if sign else ():

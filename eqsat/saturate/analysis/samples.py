@@ -7,14 +7,13 @@ from functools import cache, partial, reduce
 from random import Random
 
 from eqsat.ir.exact import operate
-from eqsat.ir.ops import OPS
-from eqsat.ir.ranges import INEQUALITIES, Range
-from eqsat.ir.types import BOOL, INDEX
+from eqsat.ir.ops import DECLARED, OPS
+from eqsat.ir.ranges import Range
 from eqsat.saturate.terms.ring import Term
 
 _POINTS = 24  # about as dear as a few eliminations, and some are left once the conditions have had their pick
 _NEAR = 1 << 12  # how far from zero an unbounded variable is drawn
-_UNDERSTOOD = {*INEQUALITIES, "mul", "times", "and", "or", "xor", "ge0", "eq0", "select"}
+_STRUCTURAL = ("times", "ge0", "eq0", "select", "cast")
 
 
 class Samples:
@@ -28,10 +27,10 @@ class Samples:
         truths = [self._at(condition) for condition in conditions]
         self._valid = [point for point in range(_POINTS) if all(truth[point] for truth in truths)]
 
-    def least(self, term: Term) -> int:
-        """The least value seen, or 0 if no point met the conditions."""
+    def least(self, term: Term, default: int = 0) -> int:
+        """The least value seen, or the default if no point met the conditions."""
         values = self._at(term)
-        return min([values[point] for point in self._valid], default=0)
+        return min([values[point] for point in self._valid], default=default)
 
     def _at(self, term: Term) -> list[int]:
         values = self._values.get(term)
@@ -41,11 +40,11 @@ class Samples:
         return values
 
     def _compute(self, term: Term) -> list[int]:
-        if term.type is INDEX and (term.op == "sum" or term.op == "const"):
+        if term.op == "sum" or term.op == "const":
             total = [term.constant] * _POINTS
             for atom, factor in term.parts:
                 total = [so_far + value * factor for so_far, value in zip(total, self._at(atom))]
-            return total
+            return list(map(term.type.wrap, total)) if term.type.wraps else total
         if _is_understood(term):
             operands = [self._at(arg) for arg in term.args]
             if term.op == "ge0" or term.op == "eq0":
@@ -55,7 +54,6 @@ class Samples:
             if len(operands) == OPS[op].arity:
                 return list(map(meaning, zip(*operands)))
             return reduce(lambda left, right: list(map(meaning, zip(left, right))), operands)
-        # Any other term is as opaque to the prover as a variable is.
         lo, hi, stride = self._bounds(term)
         if hi - lo > _NEAR << 20:
             lo, hi, stride = max(lo, min(hi, 0) - _NEAR), min(hi, max(lo, 0) + _NEAR), 1
@@ -64,9 +62,10 @@ class Samples:
 
 
 def _is_understood(term: Term) -> bool:
-    """Whether the inequalities know more of it than its range."""
-    is_exact = term.type is INDEX or term.type is BOOL
-    return is_exact and (term.op in _UNDERSTOOD or (term.op == "not" and term.type is BOOL))
+    """Whether it can be worked out from its operands. Any other term is drawn as a variable is."""
+    if not term.args or term.args[-1].type.is_float:
+        return False
+    return term.op in _STRUCTURAL or (term.op not in DECLARED and OPS[term.op].exact is not None)
 
 
 @cache

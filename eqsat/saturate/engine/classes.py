@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from itertools import combinations
 
+from eqsat.ir.ops import DIVISIONS
 from eqsat.ir.ranges import Empty
 from eqsat.ir.types import BOOL, INDEX, Type
 from eqsat.saturate.analysis.facts import Facts
 from eqsat.saturate.engine.journal import Cancelled, Journal, Part, Ranged, Solved
-from eqsat.saturate.terms.ring import Term, below, by_number, lightness
+from eqsat.saturate.terms.ring import BY_SIZE, Term, below, by_number, lightness
 
 _MOST_PASSES = 64  # of `settle`, which needs a few
-
 # For each atom, the sums that are known to be zero and hold it, each with its coefficient there.
 Relations = dict[Term, list[tuple[int, Term]]]
 
@@ -27,7 +27,7 @@ class Classes:
     def __init__(self, facts: Facts, outer: Classes | None = None, journal: Journal | None = None) -> None:
         self.facts, self.terms, self.outer, self.journal = facts, facts.terms, outer, journal
         self.members: dict[Term, list[Term]] = {}  # by leader
-        self.former: dict[Term, list[Term]] = {}  # by leader: sums in which an atom has since given way to a sum
+        self.former: dict[Term, list[Term]] = {}  # by leader: flat terms into which an operand has since dissolved
         self.heads: frozenset[tuple[str, Type]] = frozenset()  # each operation that was added, with its type
         self.merges = 0
         self._settled: tuple[int, int, list[Term]] | None = None
@@ -67,6 +67,8 @@ class Classes:
         self.members[term] = [term]
         if (term.op, term.type) not in self.heads:
             self.heads |= {(term.op, term.type)}
+        if term.op in DIVISIONS and term.args[1].op != "const" and (BY_SIZE, term.type) not in self.heads:
+            self.heads |= {(BY_SIZE, term.type)}
         if not self._superseded(term):
             self._current[term] = None
             self._fold(term)
@@ -122,12 +124,12 @@ class Classes:
         return True
 
     def relations(self, of_sums: bool = False) -> Relations:
-        """How the `index` members differ from their leaders. With `of_sums`, every atom in them is a leader."""
+        """How the integer members differ from their leaders. With `of_sums`, every atom in them is a leader."""
         relations: Relations = {}
         seen = set()
         for leader in self._reached:
             members = self.members.get(leader, ())
-            if len(members) > 1 and leader.type is INDEX:
+            if len(members) > 1 and leader.type.is_integer:
                 for member in members:
                     if (
                         member is not leader
@@ -181,7 +183,7 @@ class Classes:
         self._current.pop(term, None)
         leader = self.add(rebuilt)
         self._union(self.find(term), leader)
-        if term.op == "sum" and any(new.op == "sum" for new in leaders):
+        if _is_flat(term) and any(new.op == term.op for new in leaders):
             self.former.setdefault(self.find(term), []).append(term)
         return True
 
@@ -233,7 +235,7 @@ class Classes:
                     if self.journal:
                         self.journal.connective(term.op, term, lighter, parts)
                     return lighter
-        if term.type is not INDEX or len(term.parts) < 2:
+        if not term.type.is_integer or len(term.parts) < 2:
             return term
         coefficients = dict(term.parts)
         best, most = term, 0
@@ -253,6 +255,10 @@ class Classes:
         return best
 
 
+def _is_flat(term: Term) -> bool:
+    return term.op == "sum" or (term.type is BOOL and term.op in ("and", "or"))
+
+
 def cancellations(parts: Iterable[tuple[Term, int]], relations: Relations) -> Iterator[tuple[int | Term, Term]]:
     """Multiples of zero sums, each of which takes an atom out of these parts when subtracted."""
     for atom, factor in parts:
@@ -263,5 +269,5 @@ def cancellations(parts: Iterable[tuple[Term, int]], relations: Relations) -> It
             for position, pivot in enumerate(atom.args):
                 for its_factor, zero in relations.get(pivot, ()) if pivot.args else ():
                     if factor % its_factor == 0:
-                        others = atom.table.product(INDEX, atom.args[:position] + atom.args[position + 1 :])
+                        others = atom.table.product(atom.type, atom.args[:position] + atom.args[position + 1 :])
                         yield others * (factor // its_factor), zero

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 
+from eqsat.ir.ops import BOUNDS, DIVISIONS, FUNCTIONS, OPS
 from eqsat.ir.types import BOOL, INDEX, FloatMode, Type
 from eqsat.ir.values import Value, apply, conjuncts, postorder, variables
 from eqsat.rules.catalog import Selection
 from eqsat.rules.syntax import Instance, Rule
 from eqsat.saturate.engine.patterns import Finder, compile_patterns, is_number, is_polynomial
 from eqsat.saturate.engine.regroup import factors
-from eqsat.saturate.terms.ring import Term, Terms, below
+from eqsat.saturate.terms.ring import BY_SIZE, Term, Terms, below
 
 _MOST_LISTS = 4096  # of candidates: the index corpus asks for a few hundred
+_RARE = {OPS[op].symbol or op: op for op in ("and", "or", "xor", "shl", "shr", *FUNCTIONS)}  # by spelling
 
 Head = tuple[str, Type]  # an operation, and the type of its result
 
@@ -41,6 +45,11 @@ class Rewrite:
         return is_polynomial(self.patterns[0])
 
     @cached_property
+    def is_reduction(self) -> bool:
+        """Whether it is there to shorten a sum. Any atom may equal an `x | 0`, so a match must be seen to do so."""
+        return self.is_partial and not (self.instance.triggered or self.instance.rule.late)
+
+    @cached_property
     def names(self) -> list[Value]:
         """Those that match a term, and not a number."""
         return [name for name in variables(*self.instance.patterns) if not is_number(name)]
@@ -55,7 +64,7 @@ class Rewrite:
         instance = self.instance
         sides = [instance.left, self.instance.result, *self.undecided]
         numbers = filter(is_number, postorder(sides, enter=lambda value: not is_number(value)))
-        bounds = (value for value in postorder([instance.guard, self.instance.result]) if value.op in ("lo", "hi"))
+        bounds = (value for value in postorder([instance.guard, self.instance.result]) if value.op in BOUNDS)
         return list(dict.fromkeys([*self.names, *variables(*instance.patterns), *bounds, *numbers]))
 
     @cached_property
@@ -75,8 +84,15 @@ class Rewrite:
     @cached_property
     def needs(self) -> frozenset[Head]:
         """The operations that an e-graph must have for there to be a match. A negation may be a comparison's."""
-        inner = below(self.patterns)
-        return frozenset((t.op, t.type) for t in inner if t.args and not is_polynomial(t) and t.op != "not")
+        inner = [t for t in below(self.patterns) if t.args and not is_polynomial(t) and t.op != "not"]
+        by_size = [(BY_SIZE, t.type) for t in inner if t.op in DIVISIONS and self._varies(t.args[1])]
+        return frozenset([*((t.op, t.type) for t in inner), *by_size])
+
+    def _varies(self, pattern: Term) -> bool:
+        """Whether it can match no constant: it is a product of names, or a name that the control holds to that."""
+        if pattern.op != "var":
+            return pattern.op == "mul" and not any(each.args or is_number(each.data) for each in pattern.args)
+        return apply("lt", apply("lo", pattern.data), apply("hi", pattern.data)) in conjuncts(self.instance.control)
 
 
 def _possible(test: Value) -> Value | None:
@@ -108,13 +124,21 @@ def is_covered(rule: Rule, ring: bool = True) -> bool:
     return not any(rewrites(each, ring) for each in instances) and any(not each.obstacle for each in rule.instances)
 
 
+@cache
+def _spelt(rule: Rule) -> frozenset[str]:
+    """The rare operations in the text of a rule's patterns."""
+    text = rule.source.text[slice(*rule.clauses.get("for", rule.clauses["left"]))]
+    return frozenset(_RARE[word] for word in re.findall(r"<<|>>|[&|^]|\w+(?=\()", text) if word in _RARE)
+
+
 class Rulebook:
     """Rules are read as the types that they are for turn up, and compiled when a term first meets them."""
 
     def __init__(self, selection: Selection, mode: FloatMode) -> None:
         self.selection, self.mode = selection, mode
         self._rules = selection.allowed_in(mode)
-        self._by_root = cache(self._index)
+        self._built_in = [(rule, _spelt(rule)) for rule in self._rules if rule not in selection.added]
+        self._ours, self._added = cache(self._index_ours), cache(self._index_added)
         self.candidates = lru_cache(maxsize=_MOST_LISTS)(self._candidates)
 
     @cached_property
@@ -127,15 +151,23 @@ class Rulebook:
     def without(self, rule: Rule) -> Rulebook:
         return rulebook(self.selection.without(rule), self.mode)
 
-    def _index(self, types: frozenset[Type]) -> dict[Head, list[Rewrite]]:
-        by_root: dict[Head, list[Rewrite]] = {}
-        terms, seen = Terms(self.selection.regroup), set()
-        for instance in (instance for rule in self._rules for instance in rule.instances_within(types)):
-            if instance.rule in self.selection.added:  # one that only reorders an earlier one would repeat its work
+    def _index_ours(self, types: frozenset[Type], ops: frozenset[str]) -> dict[Head, list[Rewrite]]:
+        """Most built-in rules are about operations that most inputs lack, and reading them would slow the start."""
+        rules = (rule for rule, spelt in self._built_in if spelt <= ops)
+        return self._by_root(instance for rule in rules for instance in rule.instances_within(types))
+
+    def _index_added(self, types: frozenset[Type]) -> dict[Head, list[Rewrite]]:
+        """One that only reorders an earlier one would repeat its work."""
+        terms, distinct = Terms(self.selection.regroup), dict[Hashable, Instance]()
+        for rule in filter(self.selection.added.__contains__, self._rules):
+            for instance in rule.instances_within(types):
                 parts = instance.result, instance.guard, instance.control, instance.left, *instance.patterns
-                if (key := (instance.rule.late, instance.over_reals, *map(terms.read, parts))) in seen:
-                    continue
-                seen.add(key)
+                distinct.setdefault((rule.late, instance.over_reals, *map(terms.read, parts)), instance)
+        return self._by_root(distinct.values())
+
+    def _by_root(self, instances: Iterable[Instance]) -> dict[Head, list[Rewrite]]:
+        by_root: dict[Head, list[Rewrite]] = {}
+        for instance in instances:
             for each in rewrites(instance, self.selection.regroup):
                 first = each.patterns[0]
                 for op in ("sum", "mul") if is_polynomial(first) else (first.op,):
@@ -146,8 +178,10 @@ class Rulebook:
         """The early and the late rules for a term, in an e-graph that has these operations."""
         declared = self.selection.declared.types  # graphs bring other types without end, and no rule is about those
         types = frozenset(each for _, each in heads if each.kind != "opaque" or each.name in declared)
-        by_root = self._by_root(types | {INDEX, BOOL})
-        rules = [each for each in by_root.get((op, type_), ()) if each.needs <= heads]
+        types |= {INDEX, BOOL}
+        ops = frozenset(each for each, _ in heads).intersection(_RARE.values())
+        indexes = self._ours(types, ops), self._added(types)
+        rules = [each for by_root in indexes for each in by_root.get((op, type_), ()) if each.needs <= heads]
         return [each for each in rules if not each.instance.rule.late], [
             each for each in rules if each.instance.rule.late
         ]

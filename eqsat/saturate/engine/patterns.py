@@ -17,14 +17,16 @@ from itertools import count, filterfalse
 from typing import Any, NamedTuple
 
 from eqsat.ir.exact import operate
-from eqsat.ir.ops import DECLARED, OPS, commutes
+from eqsat.ir.ops import BOUNDS, DECLARED, OPS, commutes
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import Value, variables
 from eqsat.rules.syntax import matches_constants
 from eqsat.saturate.engine import regroup
-from eqsat.saturate.terms.ring import Term
+from eqsat.saturate.terms.ring import BITWISE, Term
 
 _MOST_NUMBER = 1 << 64  # no program can hold a larger one, and rules that scale a term would go on for ever
+_ANY_POWER = hex(1 << 64)  # as the operand beside a sum, it suggests the powers of two in its coefficients
+_FREE_SUM = 4  # the `freedom` of a polynomial in names alone
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 
 # A match: the part of the subject that it is about, whether it was forced, and a term or a number for each value asked.
@@ -47,7 +49,7 @@ def is_number(value: Value) -> bool:
         return False
     if value.op == "var":
         return matches_constants(value)
-    return value.op in ("lo", "hi") or all(map(is_number, value.args))
+    return value.op in BOUNDS or all(map(is_number, value.args))
 
 
 def is_polynomial(term: Term) -> bool:
@@ -62,12 +64,13 @@ def compile_patterns(patterns: Sequence[Term], tests: Sequence[Value], wanted: S
     compiler = _Compiler(list(tests))
     context = compiler.root(patterns[0], "root")
     for pattern in patterns[1:]:
-        compiler.solve_all()
+        compiler.solve_all(but_free_sums=True)
         ops = ("sum", "mul") if is_polynomial(pattern) else (pattern.op,)
         compiler.root(pattern, compiler.each(f"search.visited({ops}, {compiler.outside(pattern.type)})"))
     compiler.solve_all()
-    for number in (value for value in wanted if is_number(value) and value.type is INDEX and value.op != "const"):
-        compiler.require(f"abs({compiler.value(number)}) < {_MOST_NUMBER}")
+    for value in wanted:
+        if is_number(value) and value.type is INDEX and value.op not in ("const", "must", "may"):
+            compiler.require(f"abs({compiler.value(value)}) < {_MOST_NUMBER}")
     row = ", ".join([context, " or ".join(compiler.forced) or "False", *map(compiler.value, wanted)])
     text = f"lambda root, search: (({row}) for _ in [0] {' '.join(compiler.clauses)})"
     finder: Finder = eval(text, vars(regroup) | compiler.namespace)
@@ -82,7 +85,7 @@ class _Compiler:
     namespace: dict[str, Any] = field(default_factory=dict)
     bound: dict[Term, str] = field(default_factory=dict)  # an integer constant as a number, and all else as a term
     values: dict[Value, str] = field(default_factory=dict)
-    ranges: dict[str, str] = field(default_factory=dict)
+    analyses: dict[tuple[str, str], str] = field(default_factory=dict)
     goals: list[Goal] = field(default_factory=list)
     names: Iterator[str] = field(default_factory=lambda: (f"v{number}" for number in count()))
 
@@ -123,8 +126,9 @@ class _Compiler:
             op, args = value.op, list(map(self.value, value.args))
             if op == "const":
                 return f"({value.data:#x})"
-            if op in ("lo", "hi"):
-                text = args[0] if matches_constants(value.args[0]) else f"{self.range(args[0])}.{op}"
+            if op in BOUNDS:
+                analysis = "range" if op in ("lo", "hi") else "bits"
+                text = args[0] if matches_constants(value.args[0]) else f"{self.known(analysis, args[0])}.{op}"
             elif value.args[0].type is not INDEX or op in ("cast", "bitcast") or OPS[op].sized:
                 text = f"{self.outside(operate)}({op!r}, {self.outside(value.type)}, [{', '.join(args)}])"
             elif op in _INFIX:
@@ -134,10 +138,10 @@ class _Compiler:
             self.values[value] = self.let(text)
         return self.values[value]
 
-    def range(self, name: str) -> str:
-        if name not in self.ranges:
-            self.ranges[name] = self.let(f"search.range(search.find({name}))")
-        return self.ranges[name]
+    def known(self, analysis: str, name: str) -> str:
+        if (analysis, name) not in self.analyses:
+            self.analyses[analysis, name] = self.let(f"search.{analysis}(search.find({name}))")
+        return self.analyses[analysis, name]
 
     # Operations
 
@@ -150,10 +154,12 @@ class _Compiler:
         self.operands(pattern, subject)
         return "None"
 
-    def solve_all(self) -> None:
-        """The goals that leave least choice come first."""
+    def solve_all(self, but_free_sums: bool = False) -> None:
+        """The goals that leave least choice come first. A sum of free names can wait for a pattern that binds them."""
         while self.goals:
             goal = min(self.goals, key=self.freedom)
+            if but_free_sums and self.freedom(goal)[0] == _FREE_SUM:
+                return
             self.goals.remove(goal)
             self.solve(goal)
 
@@ -162,7 +168,7 @@ class _Compiler:
         if not (is_polynomial(pattern) or goal.compared):
             return (2 if pattern.op in ("ge0", "eq0", "not") or _is_connective(pattern) else bool(pattern.args)), 0
         free = [factor for factor in regroup.factors(pattern) if factor not in self.bound]
-        return 3 if any(factor.args for factor in free) else 4, len(free)
+        return 3 if any(factor.args for factor in free) else _FREE_SUM, len(free)
 
     def solve(self, goal: Goal) -> None:
         pattern, subject = goal.pattern, goal.subject
@@ -207,7 +213,8 @@ class _Compiler:
         either = len(args) == 2 and (pattern.op == "times" or commutes(pattern.op, args[0].type.kind))
         names = self.each_of(len(args), f"({member}.args, {member}.args[::-1])" if either else f"[{member}.args]")
         for at, (arg, name) in enumerate(zip(args, names)):
-            self.goals.append(Goal(arg, name, f"content({names[1 - at]})" if len(args) == 2 else "0"))
+            beside = f"content({names[1 - at]})" if len(args) == 2 else "0"
+            self.goals.append(Goal(arg, name, _ANY_POWER if pattern.op in BITWISE else beside))
 
     def connective(self, pattern: Term, member: str, whole: bool = False) -> str:
         """The operands that are left over. If it must match the `whole`, its last free name takes them."""

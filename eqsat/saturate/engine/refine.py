@@ -42,7 +42,7 @@ class Saturator:
         assumed = [term for term in classes.facts.known if term.args and term.type is not BOOL and term.leaves & leaves]
         trusted = self.book.selection.trusted
         untouched = Facts(classes.terms, classes.facts) if trusted else classes.facts
-        saturation = Saturation(classes, [*roots, *assumed], self.book, self.effort, self.met, self.backoff)
+        saturation = Saturation(classes, [*assumed, *roots], self.book, self.effort, self.met, self.backoff)
         try:
             budgets = {saturation.run("start")}
             if depth < self.effort.nesting and self._refine(classes, roots, depth + 1):

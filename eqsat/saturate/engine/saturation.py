@@ -73,6 +73,7 @@ class Saturation:
             before = classes.merges
             self._visited, self._search.met = {}, {}
             self._queue = [(root, 0) for root in self.roots]
+            self._visit_divisibility()
             for term, away in self._queue:
                 self._visit(term, away)
             if classes.merges == before:
@@ -123,6 +124,17 @@ class Saturation:
                     self._visit_forms(classes.find(term), away, only_sums=False)
             elif self.effort.thorough and not away:
                 self._visit_forms(term, away, only_sums=True)
+
+    def _visit_divisibility(self) -> None:
+        """An assumed `x % d == 0` puts the remainder in a constant's class, where it must still meet the rules."""
+        classes = self.classes
+        for root in self.roots:
+            if _is_by_size(root) and (leader := classes.find(root)).op == "const":
+                for member in filter(_is_by_size, classes.members[leader]):
+                    if member not in self._visited and classes.repair(member):
+                        self._visited[member] = _FURTHEST + 1
+                        self._queue += [(arg, 0) for arg in member.args]
+                        self._try(member)
 
     def _visit_members(self, leader: Term, away: int) -> None:
         """Their operands wait until the roots have been visited, since there may be no end to them."""
@@ -225,7 +237,10 @@ class Saturation:
         right = instantiate(rule.instance.result, bound, terms)
         left = instantiate(rule.instance.left, bound, terms) if rule.instance.triggered or rule.is_partial else term
         is_held_back = self._backoff.holds_back(rule.instance.rule) and _is_in_normal_form(term)
-        if right.weight < left.weight or not (forced or is_held_back):
+        if rule.is_reduction and rule.instance.rule not in self.book.selection.added:
+            if (term + (right - left) * (context or 1)).weight < classes.find(term).weight:
+                self._merge(rule, bound, term, left, right, context)
+        elif right.weight < left.weight or not (forced or is_held_back):
             self._merge(rule, bound, term, left, right, context)
 
     def _holds(self, rule: Rewrite, test: Value, bound: Bound) -> bool:
@@ -272,6 +287,10 @@ class Saturation:
             if journal:
                 journal.link(term, whole, Inside(around, [Part(left, right)]))
             classes.merge(term, whole)
+
+
+def _is_by_size(term: Term) -> bool:
+    return term.op == "mod" and term.args[1].op != "const"
 
 
 def _is_in_normal_form(term: Term) -> bool:

@@ -19,6 +19,7 @@ class Search:
 
     def __init__(self, classes: Classes) -> None:
         self.classes, self.find, self.range = classes, classes.find, classes.facts.range
+        self.bits = classes.facts.bits
         self.steps = 0
         self.met: dict[tuple[str, Type], list[Term]] = {}  # in this round
 
@@ -34,7 +35,8 @@ class Search:
         members = self.classes.members.get(leader := self.find(term), (term,))
         if len(members) == 1:
             return members if members[0].op == op else ()
-        return self.spend([member for member in members if member.op == op and not _holds(member, leader)])
+        found = [member for member in members if member.op == op and not _holds(member, leader)]
+        return self.spend(found) if found else ()
 
     def sums(self, term: Term) -> Sequence[Term]:
         """The term, and the equal ones in which an atom shows that it has lost."""
@@ -56,4 +58,7 @@ class Search:
 
 
 def _holds(member: Term, leader: Term) -> bool:
-    return any(arg.op == "sum" and leader in arg.args for arg in member.args)
+    for arg in member.args:  # noqa: SIM110 (a generator takes twice as long, and this is hot)
+        if arg.op == "sum" and leader in arg.args:
+            return True
+    return False

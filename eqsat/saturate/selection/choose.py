@@ -6,7 +6,7 @@ from eqsat.extract.fast import extract_fast
 from eqsat.extract.graph import Graph, Node, dag_cost, needed
 from eqsat.extract.tree import run_tree
 from eqsat.ir.cost import CostTable, quotient_key
-from eqsat.ir.types import INDEX
+from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import Value, make, postorder
 from eqsat.saturate.effort import Extractor
 from eqsat.saturate.engine.classes import Classes
@@ -114,7 +114,10 @@ class Choices:
         seen, others = set(queue), []
         whole |= not classes.terms.ring
         for leader in queue:
-            for member in classes.members.get(leader, ()) if whole or leader.type is not INDEX else ():
+            members = classes.members.get(leader, []) if whole or leader.type is not INDEX else []
+            if leader.type is BOOL:
+                members = members + classes.former.get(leader, [])
+            for member in members:
                 others.append((leader, builder.build_node(member)))
                 queue += [arg for arg in member.args if arg not in seen]
                 seen.update(member.args)

@@ -7,7 +7,6 @@ cannot hold all the results, so a best-first search finds the few that are worth
 from collections.abc import Iterable, Sequence
 from heapq import heappop, heappush, nsmallest
 
-from eqsat.ir.types import INDEX
 from eqsat.ir.values import Value
 from eqsat.saturate.effort import Effort
 from eqsat.saturate.engine.classes import Relations, cancellations
@@ -82,7 +81,7 @@ def _sites(roots: Iterable[Term], chosen: dict[Term, Term]) -> list[Term]:
             if arg not in seen:
                 seen.add(arg)
                 queue.append(arg)
-    return [site for site in sites if site.args and (site.type is INDEX or _compares(site))]
+    return [site for site in sites if site.args and (site.type.is_integer or _compares(site))]
 
 
 def _search(
@@ -91,7 +90,7 @@ def _search(
     """A form of the site that makes the roots cheaper. It gives up once `budget` forms in a row are no better."""
     terms, prices = builder.terms, builder.prices
     start, value = builder.chosen.get(site, site), builder.build(site)
-    if start.type is not INDEX and not _compares(start):
+    if not start.type.is_integer and not _compares(start):
         return None
     paid = prices.without(roots, value)
     terms.work.spent += len(builder.values) // 4
@@ -125,7 +124,7 @@ def _search(
     for estimate, _, coefficients, constant, multiples in nsmallest(min(_BUILT, budget // 10 + 1), found):
         if estimate > least + _SLACK * prices.weights[value]:
             break
-        form = terms.linear(INDEX, coefficients, constant)
+        form = terms.linear(total.type, coefficients, constant)
         form = terms.apply(start.op, start.type, [form]) if compares else form
         if (cost := prices.of_mask(prices.masks[builder.build_node(form)] & ~paid)) < least:
             least, best = cost, (form, multiples)

@@ -27,9 +27,12 @@ _USUAL_WORK = 40_000  # about the most that the questions of one pass over a ben
 # The lightest term of a class stands for it. Weights favour the forms that the rules know most about, not the cheap.
 # Only their order matters: a division outweighs the few variables (100 each) that taking it out leaves behind, and each
 # operation outweighs what the rules turn it into: `%` into `//`, `tdiv` and shifts into those, a select into a `min`.
-_WEIGHTS = {"floordiv": 400, "mod": 420, "tdiv": 460, "tmod": 480, "select": 600, "min": 15, "max": 15, "cast": 50}
+_WEIGHTS = {"floordiv": 400, "mod": 420, "tdiv": 460, "tmod": 480, "select": 600, "min": 15, "max": 17, "cast": 50}
 _WEIGHTS |= {"ge0": 30, "eq0": 30, "and": 30, "or": 30, "not": 10, "shr": 500, "shl": 500, "offset": 100_000}
 _BY_VARIABLE = 3000  # a run-time divisor outweighs several constant ones, as it outprices them
+
+BITWISE = ("and", "or", "xor")
+BY_SIZE = "division by a run-time size"  # rules are sifted as if it were an operation, since many are for nothing else
 
 Parts = tuple[tuple["Term", int], ...]
 
@@ -37,9 +40,7 @@ Parts = tuple[tuple["Term", int], ...]
 class Term:
     """`parts` and `constant` give any integer term as a linear form; an atom's only part is itself."""
 
-    __slots__ = (
-        "args", "constant", "data", "divisions", "height", "leaves", "number", "op", "parts", "table", "type", "weight",
-    )  # fmt: skip
+    __slots__ = ("args", "constant", "data", "height", "leaves", "number", "op", "parts", "table", "type", "weight")
     op: str  # an operation of the IR, or `const`, `var`, `sum`, `ge0` or `eq0`
     type: Type
     args: tuple[Term, ...]
@@ -49,7 +50,6 @@ class Term:
     number: int  # in order of creation, which is what makes every choice deterministic
     weight: int
     height: int
-    divisions: int  # how deeply they nest
     leaves: int  # a bit for each leaf below
     table: Terms
 
@@ -92,6 +92,16 @@ def _is_composite(term: Term) -> bool:
     common = set(term.parts[0][0].factors).intersection(*(atom.factors for atom, _ in term.parts))
     single = len(term.parts) == 1 and term.parts[0][0].op != "mul"
     return gcd(term.constant, *(k for _, k in term.parts)) > 1 or (bool(common) and not single and not term.constant)
+
+
+def _bitwise_weight(op: str, a: Term, b: Term) -> int:
+    """A mask outweighs the remainder of a quotient, and an operation on sums outweighs one on each pair of digits."""
+    weight = a.weight + b.weight + 10 + 150 * sum(len(arg.parts) for arg in (a, b) if arg.op == "sum")
+    return weight * 3 // 2 + 1200 if op == "and" and not b.parts else weight
+
+
+def _drops_bits(source: Type, target: Type) -> bool:
+    return target.wraps and (source is INDEX or source.bits > target.bits)
 
 
 def cofactors(atom: Term, factors: Sequence[Term]) -> list[Term] | None:
@@ -148,17 +158,15 @@ class Terms:
 
     def _new(self, key: tuple[Any, ...], op: str, type_: Type, args: tuple[Term, ...], weight: int) -> Term:
         term = self._interned[key] = Term()
-        height = divisions = leaves = 0
+        height = leaves = 0
         for arg in args:
             weight += arg.weight
             leaves |= arg.leaves
             if arg.height > height:
                 height = arg.height
-            if arg.divisions > divisions:
-                divisions = arg.divisions
         term.op, term.type, term.args, term.data, term.table = op, type_, args, None, self
         term.parts, term.constant, term.number = ((term, 1),), 0, len(self.all)
-        term.weight, term.height, term.divisions, term.leaves = weight, height + 1, divisions, leaves
+        term.weight, term.height, term.leaves = weight, height + 1, leaves
         self.all.append(term)
         self.work.spent += 3 + len(args)
         return term
@@ -185,18 +193,23 @@ class Terms:
         term = self._interned.get(key := (op, type_, args))
         if term is None:
             term = self._new(key, op, type_, args, _WEIGHTS.get(op, 100))
-            if op in DIVISIONS or (type_.is_integer and op in ("shr", "and")):
+            if type_.is_integer and op in BITWISE:
+                term.weight = _bitwise_weight(op, *args)
+            elif type_.is_integer and op == "not":
+                term.weight = args[0].weight + 1  # lighter than `-1 - x`, unless that cancels
+            elif op in DIVISIONS or op == "shr":
                 # The eighth moves parts out of a dividend, and the bits make a smaller divisor lighter.
                 term.weight += term.weight // 8 + (args[1].constant.bit_length() if not args[1].parts else _BY_VARIABLE)
-                term.weight += _WEIGHTS["shr"] if op == "and" else 0  # a mask outweighs its remainder
+                term.weight += args[0].constant != 0  # and a constant is lighter outside
                 if type_ is INDEX and _is_composite(args[1]):
                     term.weight *= 4  # so that dividing by each factor in turn is lighter
-                term.divisions += 1
             elif op in ("and", "or", "min", "max"):  # their operands often share most of their weight
                 weights = [arg.weight for arg in args]
                 term.weight -= (sum(weights) - max(weights)) * 7 // 8 - 40 * (len(args) - 1) * (type_ is BOOL)
-            elif op == "cast" and args[0].op == "sum":
-                term.weight += 100 * len(args[0].parts)  # so that the sum of the casts is lighter
+                if op in ("min", "max"):  # a shared factor or sign is lighter outside
+                    term.weight += sum([2 + 4 * sum([k < 0 for _, k in a.parts]) for a in args if a.op == "sum"])
+            elif op == "cast" and args[0].op in ("sum", "min", "max"):
+                term.weight += 100 * len(args[0].parts)  # so that the same of the casts is lighter
         return term
 
     def existing(self, op: str, type_: Type, args: tuple[Term, ...]) -> Term | None:
@@ -322,7 +335,7 @@ class Terms:
                 for factor in args[1:]:
                     first = self.multiply(first, factor)
                 return first
-            if op == "cast" and first.op == "sum" and first.type is INDEX and type_.wraps:
+            if op == "cast" and first.op == "sum" and _drops_bits(first.type, type_):
                 # Dropping high bits commutes with adding and multiplying.
                 casts = {self.atom(op, type_, (atom,)): k for atom, k in first.parts}
                 return self.linear(type_, casts, first.constant)
