@@ -15,7 +15,7 @@ from tinygrad.codegen.simplify import pm_flatten_range, pm_load_collapse, pm_red
 from tinygrad.device import Device, TinyELF
 from tinygrad.dtype import AddrSpace, DType, dtypes, least_upper_dtype
 from tinygrad.engine import realize, worker
-from tinygrad.helpers import DEFAULT_FLOAT, NUM_CPU_THREADS, PARALLEL, Context, all_int, getenv
+from tinygrad.helpers import DEBUG, DEFAULT_FLOAT, NUM_CPU_THREADS, PARALLEL, Context, all_int, getenv
 from tinygrad.renderer import Estimates
 from tinygrad.runtime.ops_cpu import CPUProgram
 from tinygrad.schedule.multi import multi_pm
@@ -174,6 +174,8 @@ def _outputs(ast: UOp) -> set[UOp]:
 
 
 def _program(job: Job, source: str) -> UOp:
+    if DEBUG >= 4:
+        print(source)
     (buffers, scalars), uops = _parameters(job.ast), job.ast.toposort()
     outputs = _outputs(job.ast)
     operands = {operand for uop in uops for operand in uop.src[uop.op is Ops.STORE :]}
