@@ -104,6 +104,7 @@ C = Target(
         shaping("tidy", s.tidy, is_small, named=False),
         shaping("unwrap", s.unwrapped, is_small, named=False),
         shaping("cut", tidied(peel, repeat=True), is_small),
+        shaping("layout", tidied(layout), is_small),
         shaping("split", tidied(split, repeat=True), is_small),
         shaping("whole", tidied(whole), is_small),
         shaping("speculate", s.speculated, is_small),

@@ -45,6 +45,19 @@ def scratch(out: f32[n], n: index):
             p[i], q[i], r[i] = f32(i), f32(b), 1.0
         out[b] = p[b * 7 % 1000] + q[b % 9] + r[b % 5]
 """
+GROUPED = """
+def grouped(a: f64[2, 4, 11], w: f64[8, 2, 3, 3], out: f64[8, 2, 5]):
+    for o in range(8):
+        for y in range(2):
+            for x in range(5):
+                s = f64(0)
+                for c in range(2):
+                    for u in range(3):
+                        for v in range(3):
+                            row = y * 3 + u - 1
+                            s += (a[c, row, x * 2 - v + 2] if 0 <= row < 4 else 0.0) * w[o, c, u, v] if x <= y else 0.0
+                out[o, y, x] = s
+"""
 UNDERFLOW = """
 def underflow(x: f32[2], out: f32[1]):
     out[0] = 1.0 / (x[0] * x[1] + 0.0)
@@ -56,6 +69,7 @@ def hazards():
         (SCATTER, {"n": 5, "m": 100}, {"ix": np.arange(100, dtype=np.int32) // 9}, {}),
         (BORDER, {"n": 512, "p": 2}, {}, {}),
         (QUOTIENTS, {}, {}, {"without": ["loops"]}),
+        (GROUPED, {}, {}, {"cpu": "sse2"}),
         (SCRATCH, {"n": 3}, {}, {}),
         (UNDERFLOW, {}, {"x": np.array([1e-30, -1e-30], np.float32)}, {}),
     ]

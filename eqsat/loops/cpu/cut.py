@@ -8,7 +8,7 @@ from functools import reduce
 from itertools import pairwise
 
 from eqsat.ir.kernel import Block, For
-from eqsat.ir.types import INDEX
+from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import ZERO, Value, apply, const, variables
 from eqsat.loops.cpu.boxes import band_of, box_of
 from eqsat.loops.cpu.order import LANES, holds_lanes
@@ -42,7 +42,9 @@ def peel(loop: For, site: Site) -> Block | None:
     box = box_of(loop)
     if size(box.body) > _MOST_SIZE:
         return None
-    tests = [margin for value in values_in(tuple(loops_in(box.body))) for margin in margins(value)]
+    tests = [
+        margin for value in values_in(tuple(loops_in(box.body))) if value.type is BOOL for margin in margins(value)
+    ]
     for each in box.loops:
         own = [threshold(margin, each, site) for margin in tests if variables(margin) == [each.variable]]
         points = {site.constant(edge.at) for edge in own if edge}

@@ -6,8 +6,9 @@ from eqsat.ir.kernel import Block, Buffer, For
 from eqsat.loops.cpu import planes
 from eqsat.loops.cpu.boxes import Box, box_of
 from eqsat.loops.cpu.model import MOST_SIZE
+from eqsat.loops.cpu.operands import operands
 from eqsat.loops.cpu.reductions import reductions_in
-from eqsat.loops.cpu.tables import operands, tabulated
+from eqsat.loops.cpu.tables import tabulated
 from eqsat.loops.nests import loops_in, size
 from eqsat.loops.site import Site, rewrite
 

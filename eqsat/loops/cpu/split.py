@@ -15,6 +15,7 @@ from eqsat.loops.nests import defined, uses, values_in
 from eqsat.loops.site import Site, rewrite, within
 
 _MOST_DEPTH = 16
+_WINDOW = 16  # a loop this short is unrolled, or is a step of a register tile, unless its length stops being constant
 
 
 def split(loop: For, site: Site) -> Block | None:
@@ -68,6 +69,9 @@ def _period(division: Value, loop: For, inside: set[Value], site: Site) -> tuple
         return None
     period = divisor if least < most else const(least // gcd(least, slope))
     if period is ONE or site.oracle.holds(apply("le", loop.trips, period)):
+        return None
+    trips = site.constant(loop.trips)
+    if trips and trips <= _WINDOW and site.constant(apply("mod", loop.trips, period)) != 0:
         return None
     if period.op == "const" and period.data <= TINY:
         return period, ZERO

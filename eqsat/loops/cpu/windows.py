@@ -1,17 +1,21 @@
 """The axes of a table of operands, where a position and a place in a window may share one, as in `x[2 * i + k]`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import gcd
 
 from eqsat.ir.kernel import For
-from eqsat.ir.values import Value, apply, conjuncts, const, variables
+from eqsat.ir.ops import COMPARISONS
+from eqsat.ir.types import INDEX
+from eqsat.ir.values import Value, apply, const
 from eqsat.loops.cpu.boxes import iterations
 from eqsat.loops.nests import is_independent
+from eqsat.loops.site import Site
+
+Sum = dict[Value, int]  # the factor of each term
 
 _MOST_STEP = 4  # each phase is filled by a loop of its own
-_MOST_POINTS = 1 << 22  # at which a mask is evaluated, in some tens of milliseconds
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,11 @@ class Axis:
     def coordinates(self) -> range:
         return range(self.step * (iterations([self.position]) - 1) + self.reach + 1)
 
+    def explains(self, sums: list[Sum]) -> bool:
+        """Whether the sums have the two loops' variables only as the coordinate has them."""
+        position, window = self.position.variable, self.window and self.window.variable
+        return not window or all(each.get(position, 0) * self.gap == each.get(window, 0) * self.step for each in sums)
+
     def length(self, positions: int) -> int:
         """Of one phase."""
         return positions + self.reach // self.step
@@ -67,11 +76,11 @@ class Axis:
         return phase, apply("add", place, whole)
 
 
-def with_windows(loops: Sequence[For], slopes: dict[Value, list[int]]) -> list[Axis]:
-    """`slopes` has the stride of each load, for each variable that may be in a window. Close pairs are joined first."""
-    known = [each for each in loops if each.variable in slopes]
-    pairs = product(filter(is_independent, known), (each for each in known if not is_independent(each)))
-    found = [axis for position, window in pairs if (axis := _joined(position, window, slopes))]
+def with_windows(loops: Sequence[For], offsets: list[Value], site: Site) -> list[Axis]:
+    """The pairs of loops that only count together in the offsets. Close pairs are joined first."""
+    pairs = product(filter(is_independent, loops), (each for each in loops if not is_independent(each)))
+    sums = affine_parts(offsets, site)
+    found = [axis for position, window in pairs if (axis := _joined(position, window, sums))]
     axes: dict[Value, Axis] = {}
     for axis in sorted(found, key=lambda each: each.step * abs(each.gap)):
         if not any(each.variable in axes for each in axis.loops):
@@ -79,42 +88,33 @@ def with_windows(loops: Sequence[For], slopes: dict[Value, list[int]]) -> list[A
     return [axis for each in loops if (axis := axes.get(each.variable, Axis(each))).position is each]
 
 
-def _joined(position: For, window: For, slopes: dict[Value, list[int]]) -> Axis | None:
-    pairs = [pair for pair in zip(slopes[position.variable], slopes[window.variable]) if any(pair)]
-    if not pairs or not all(a > 0 and b for a, b in pairs):
+def affine_parts(values: Iterable[Value], site: Site) -> list[Sum]:
+    """Each sum of variables that the values are functions of. A variable in a product is a sum by itself."""
+    sums: list[Sum] = []
+    pending, seen = list(values), set[Value]()
+    while pending:
+        if (value := pending.pop()) in seen:
+            continue
+        seen.add(value)
+        if value.op in COMPARISONS and value.args[0].type is INDEX:
+            pending.append(apply("sub", *value.args))
+        elif value.type is not INDEX:
+            pending += value.args
+        else:
+            terms = [([site.atoms.values[at] for at in term], n) for term, n in site.atoms.read(value).terms.items()]
+            sums.append({atoms[0]: n for atoms, n in terms if len(atoms) == 1})
+            sums += [{atom: 1} for atoms, _ in terms if len(atoms) > 1 for atom in atoms]
+            pending += [arg for atoms, _ in terms for atom in atoms for arg in atom.args]
+    return sums
+
+
+def _joined(position: For, window: For, sums: list[Sum]) -> Axis | None:
+    pairs = [(each.get(position.variable, 0), each.get(window.variable, 0)) for each in sums]
+    step, gap = next((pair for pair in pairs if any(pair)), (0, 0))
+    if not step or not gap:
         return None
-    (step, gap), *others = {(a // gcd(a, b), b // gcd(a, b)) for a, b in pairs}
-    if others or step > _MOST_STEP or (step > 1 and gap != 1):
+    unit = gcd(step, gap) * (1 if step > 0 else -1)
+    axis = Axis(position, window, step // unit, gap // unit)
+    if axis.step > _MOST_STEP or (axis.step > 1 and axis.gap != 1) or not axis.explains(sums):
         return None
-    overlaps = step < iterations([window]) and abs(gap) < iterations([position])
-    return Axis(position, window, step, gap) if overlaps else None
-
-
-def where_true(mask: Value, axes: Sequence[Axis]) -> list[range] | None:
-    """The coordinates on each axis, if the mask holds just where all are among those. Every iteration is tried."""
-    import numpy as np
-
-    from eqsat.ir.evaluate import evaluate
-
-    spans = [axis.coordinates for axis in axes]
-    for test in conjuncts(mask):
-        used = set(variables(test))
-        own = [at for at, axis in enumerate(axes) if any(each.variable in used for each in axis.loops)]
-        loops = [each for at in own for each in axes[at].loops]
-        if not used <= {each.variable for each in loops} or iterations(loops) > _MOST_POINTS:
-            return None
-        grids = np.indices([iterations([each]) for each in loops], sparse=True)
-        points = {each.variable.data: grid for each, grid in zip(loops, grids)}
-        truth, *coordinates = np.broadcast_arrays(
-            *(evaluate(value, points) for value in (test, *(axes[at].coordinate for at in own)))
-        )
-        if not truth.any():
-            return None
-        inside = np.ones_like(truth)
-        for at, numbers in zip(own, coordinates):
-            low, high = int(numbers[truth].min()), int(numbers[truth].max())
-            inside &= (low <= numbers) & (numbers <= high)
-            spans[at] = range(max(spans[at].start, low), min(spans[at].stop, high + 1))
-        if (inside != truth).any():
-            return None
-    return spans
+    return axis if axis.step < iterations([window]) and abs(axis.gap) < iterations([position]) else None
