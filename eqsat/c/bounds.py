@@ -8,8 +8,8 @@ from functools import cached_property
 
 from eqsat.c.entry import Entry
 from eqsat.c.exact import Require, margins
-from eqsat.c.polynomials import Polynomial, extreme, nonnegative, quotient
 from eqsat.ir.kernel import Block, Effect, For, If, Load, While
+from eqsat.ir.polynomials import Polynomial, extreme, nonnegative, quotient
 from eqsat.ir.types import INDEX
 from eqsat.ir.values import TRUE, Value, apply, negation, variables
 from eqsat.saturate.analysis.oracle import RangeOracle

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 from eqsat.c.bounds import Bounds, Spot
 from eqsat.c.entry import FAR
-from eqsat.c.polynomials import Polynomial, extreme, nonnegative
 from eqsat.c.shapes import Shape, recover
 from eqsat.c.storage import Base, Storage
 from eqsat.c.syntax import Array
 from eqsat.ir.kernel import Access, Block, Buffer, Declare, Effect, For, Store
+from eqsat.ir.polynomials import Polynomial, extreme, nonnegative
 from eqsat.ir.values import Value, const, var, variables
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 from eqsat.c.exact import Exact
-from eqsat.c.polynomials import Polynomial, extreme, quotient
+from eqsat.ir.polynomials import Polynomial, extreme, quotient
 from eqsat.ir.values import Value, conjuncts, substitute, variables
 
 _ZERO = Polynomial()

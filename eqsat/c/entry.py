@@ -7,8 +7,8 @@ from random import Random
 
 import numpy as np
 
-from eqsat.c.polynomials import Polynomial, nonnegative
 from eqsat.ir.evaluate import dtype, evaluate
+from eqsat.ir.polynomials import Polynomial, nonnegative
 from eqsat.ir.types import INDEX
 from eqsat.ir.values import Value, all_of, apply, const, variables
 from eqsat.saturate.analysis.oracle import RangeOracle

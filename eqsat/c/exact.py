@@ -7,9 +7,9 @@ the result fits, which must then be proved or tested.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from eqsat.c.polynomials import Polynomial
 from eqsat.ir.kernel import Assume
 from eqsat.ir.ops import COMPARISONS
+from eqsat.ir.polynomials import Polynomial
 from eqsat.ir.types import BOOL, INDEX, U64, Type
 from eqsat.ir.values import Value, apply, const, convert, postorder
 

@@ -14,9 +14,9 @@ from eqsat.c.counting import Count, Counter, at, count
 from eqsat.c.exact import Exact, Require
 from eqsat.c.expressions import Expressions
 from eqsat.c.flow import Frame, defined, relabel
-from eqsat.c.polynomials import Polynomial, extreme
 from eqsat.c.syntax import Node
 from eqsat.ir.kernel import Block, Buffer, For, Load, While, map_values, walk, written
+from eqsat.ir.polynomials import Polynomial, extreme
 from eqsat.ir.types import INDEX
 from eqsat.ir.values import TRUE, Value, postorder, rebuild, var, variables
 from eqsat.lang.jumps import Jump, closed

@@ -6,11 +6,11 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 
 from eqsat.c import arithmetic
-from eqsat.c.polynomials import Polynomial
 from eqsat.c.storage import NULL, Address, Base, Register, RowUse, Storage
 from eqsat.c.syntax import VOID, Array, CType, Node, Opaque, Pointer, Record, innermost, size_of
 from eqsat.c.text import Span
 from eqsat.ir.kernel import Buffer, For, Store
+from eqsat.ir.polynomials import Polynomial
 from eqsat.ir.types import BOOL, I64, Type
 from eqsat.ir.values import TRUE, ZERO, Value, apply, const, convert, var
 

@@ -10,10 +10,10 @@ from eqsat.c.arithmetic import either
 from eqsat.c.bounds import Bounds, Spot
 from eqsat.c.buffers import Layout
 from eqsat.c.entry import FAR, Entry
-from eqsat.c.polynomials import Polynomial, nonnegative
 from eqsat.c.storage import Register, Storage
 from eqsat.c.syntax import Unreadable, size_of
 from eqsat.ir.kernel import Access, Block, Buffer, Declare, Effect, If, Kernel, Load, Store, read
+from eqsat.ir.polynomials import Polynomial, nonnegative
 from eqsat.ir.prune import prune
 from eqsat.ir.types import BOOL, F64, INDEX, Type
 from eqsat.ir.values import TRUE, ZERO, Value, all_of, apply, const, convert, postorder, var

@@ -13,7 +13,6 @@ from eqsat.c.flow import relabel
 from eqsat.c.guesses import guesses
 from eqsat.c.liveness import live_after
 from eqsat.c.overlap import Tester
-from eqsat.c.polynomials import Polynomial
 from eqsat.c.statements import Reader
 from eqsat.c.storage import Address, Register, RowUse, Storage, Table
 from eqsat.c.syntax import VOID, Function, Node, Pointer, Unreadable
@@ -36,6 +35,7 @@ from eqsat.ir.kernel import (
     written,
 )
 from eqsat.ir.ops import DIVISIONS
+from eqsat.ir.polynomials import Polynomial
 from eqsat.ir.prune import prune
 from eqsat.ir.rename import rename_apart
 from eqsat.ir.source import InputError

@@ -14,7 +14,7 @@ from functools import reduce
 from operator import mul
 
 from eqsat.c.bounds import Spot
-from eqsat.c.polynomials import Monomial, Polynomial
+from eqsat.ir.polynomials import Monomial, Polynomial
 
 _LEAST_GUESSED_PITCH = 16  # a smaller constant is more likely a stride, whose windows may well overlap
 

@@ -12,10 +12,10 @@ from eqsat.c import arithmetic
 from eqsat.c.exact import Exact, Require
 from eqsat.c.flow import Flow
 from eqsat.c.guesses import plain_value
-from eqsat.c.polynomials import Polynomial
 from eqsat.c.syntax import Array, CType, Function, Node, Pointer, Record, Variable, innermost, size_of
 from eqsat.c.text import Span
 from eqsat.ir.kernel import Buffer
+from eqsat.ir.polynomials import Polynomial
 from eqsat.ir.types import BOOL, I64, INDEX, Type
 from eqsat.ir.values import ZERO, Value, apply, const, postorder, var
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from eqsat.c.bounds import Bounds, Spot
-from eqsat.c.polynomials import Polynomial, extreme
 from eqsat.c.storage import RowUse, Table
 from eqsat.c.syntax import Unreadable
 from eqsat.ir.kernel import Effect, For
+from eqsat.ir.polynomials import Polynomial, extreme
 from eqsat.ir.values import Value
 
 

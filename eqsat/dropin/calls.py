@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from eqsat.c.macros import Dependence
-from eqsat.c.polynomials import Polynomial
 from eqsat.c.reading import Exit, Output, Reading
 from eqsat.c.syntax import size_of
 from eqsat.dropin.embed import type_name
 from eqsat.ir.kernel import Buffer, Kernel
+from eqsat.ir.polynomials import Polynomial
 
 CLOSING = " } }"
 

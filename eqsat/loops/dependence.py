@@ -100,7 +100,7 @@ def conflict(
             asked += 1
             if asked > _MOST_PAIRS or not site.questions.left or not site.work.affords(*a.subscripts, *b.subscripts):
                 return buffer
-            system = System(site.atoms, moving)
+            system = System(site.polynomial, moving)
             system.assume(conjuncts(order))
             system.assume(filter(site.work.affords, (*site.facts, *a.facts)[-_MOST_FACTS:]))
             system.assume(rebuild(each, others) for each in b.facts[-_MOST_FACTS:] if site.work.affords(each))

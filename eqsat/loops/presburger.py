@@ -3,12 +3,12 @@
 What is not affine is weakened until it is, so "no" is a proof and "yes" is not.
 """
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import lru_cache
 
+from eqsat.ir.polynomials import Monomial, Polynomial
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import FALSE, Value, apply, const, variables
-from eqsat.loops.polynomials import Atoms, Monomial, Polynomial
 
 _MOST_OPERATIONS = 200_000  # of isl's, for one question: some tens of milliseconds. A usual one takes a thousand
 _MOST_DEPTH = 6  # of conditions in conditions, and of atoms in atoms
@@ -19,8 +19,8 @@ _OPPOSITES = {"lt": "le", "le": "lt"}
 class System:
     """A conjunction. The `moving` variables are those that subscripts multiply by strides."""
 
-    def __init__(self, atoms: Atoms, moving: Container[Value]) -> None:
-        self.atoms, self.moving = atoms, moving
+    def __init__(self, read: Callable[[Value], Polynomial], moving: Container[Value]) -> None:
+        self.read, self.moving = read, moving
         self.parts: dict[str, None] = {}
         self.names: dict[Monomial, str] = {}  # a product is one more unknown
         self.margins: list[Polynomial] = []  # that are not negative
@@ -35,7 +35,7 @@ class System:
             self.parts[self._condition(condition, True, 0)] = None
 
     def equate(self, a: Value, b: Value) -> None:
-        self.parts[self._zero(self.atoms.read(a) - self.atoms.read(b))] = None
+        self.parts[self._zero(self.read(a) - self.read(b))] = None
 
     def may_hold(self) -> bool:
         explained: set[Monomial] = set()
@@ -67,7 +67,7 @@ class System:
             return f"({(' and ' if is_all else ' or ').join(parts)})"
         if args[0].type is not INDEX or op not in ("lt", "le", "eq", "ne"):
             return "true"
-        gap = self.atoms.read(args[1]) - self.atoms.read(args[0])
+        gap = self.read(args[1]) - self.read(args[0])
         if abs(gap.terms.get((), 0)) > _HUGE:
             return "true"
         if op in ("eq", "ne"):
@@ -97,43 +97,42 @@ class System:
         """The run-time stride that the most terms are multiples of."""
         atoms = dict.fromkeys(atom for monomial in difference.terms if monomial[1:] for atom in monomial)
         slopes = [difference.slope(atom) for atom in atoms if self._moves(atom)]
-        strides = [each * (1 if each.terms[each.lead] > 0 else -1) for each in slopes if each.degree]
+        strides = [each * (1 if each.leading[1] > 0 else -1) for each in slopes if each.degree]
         fixed = [each for each in strides if not any(self._moves(atom) for term in each.terms for atom in term)]
         return max(fixed, key=lambda each: (len(difference.divided(each)[0].terms), -len(each.terms)), default=None)
 
-    def _moves(self, atom: int) -> bool:
-        return any(each in self.moving for each in variables(self.atoms.values[atom]))
+    def _moves(self, atom: Value) -> bool:
+        return any(each in self.moving for each in variables(atom))
 
     def _of_product(self, monomial: Monomial) -> list[str]:
         """The bounds of its moving factor, times the others."""
         moving = [atom for atom in monomial if self._moves(atom)]
         if len(moving) != 1:
             return []
-        others = Polynomial({monomial: 1}).slope(moving[0])
+        others = Polynomial([(monomial, 1)]).slope(moving[0])
         bounds = [each for each in self.margins if each.degree == 1 and (moving[0],) in each.terms]
         own = [each for each in bounds if sum(self._moves(term[0]) for term in each.terms if term) == 1]
         scaled = " and ".join(f"{self._sum(each * others)} >= 0" for each in own)
         return [f"({self._sum(others)} < 0 or ({scaled}))"] if own else []
 
-    def _of_atom(self, atom: int) -> list[str]:
-        value = self.atoms.values[atom]
+    def _of_atom(self, value: Value) -> list[str]:
         if value.op == "abs":
             return [self._condition(apply("le", each, value), True, 1) for each in (*value.args, const(0))]
         if value.op not in ("min", "max", "floordiv", "tdiv", "mod", "tmod", "shr"):
             return []
-        own, (a, b) = Polynomial({(atom,): 1}), map(self.atoms.read, value.args)
+        own, (a, b) = Polynomial([((value,), 1)]), map(self.read, value.args)
         if value.op in ("min", "max"):
             x, y = (self._sum((own - each) * (1 if value.op == "max" else -1)) for each in (a, b))
             return [f"{x} >= 0 and {y} >= 0 and ({x} = 0 or {y} = 0)"]
         if value.op == "shr":
             if b.degree or not 0 <= b.terms.get((), 0) < 63:
                 return []
-            b = Polynomial({(): 1 << b.terms.get((), 0)})
+            b = Polynomial.of(1 << b.terms.get((), 0))
         is_quotient = value.op in ("floordiv", "tdiv", "shr")
         rest = a - own * b if is_quotient else own
         facts = f"0 <= {self._sum(rest)} < {self._sum(b)}"
         if not is_quotient and not b.degree:
-            facts += f" and {self._sum(a - own - self.atoms.read(apply('floordiv', *value.args)) * b)} = 0"
+            facts += f" and {self._sum(a - own - self.read(apply('floordiv', *value.args)) * b)} = 0"
         negative = f" or {self._sum(a)} < 0" if value.op in ("tdiv", "tmod") else ""
         return [f"({self._sum(b)} <= 0{negative} or ({facts}))"]
 

@@ -11,12 +11,12 @@ from eqsat.ir.cost import USUAL_TRIPS
 from eqsat.ir.kernel import Assume, Block, Effect, For, If, Kernel, While, map_values, name_of
 from eqsat.ir.machine import MACHINES, Machine
 from eqsat.ir.oracle import Oracle
+from eqsat.ir.polynomials import Polynomial
 from eqsat.ir.rename import rename_apart
 from eqsat.ir.types import INDEX, Type
 from eqsat.ir.values import ONE, ZERO, Value, apply, conjuncts, const, negation, postorder, rebuild, substitute, var
 from eqsat.ir.work import WALKS, Work
 from eqsat.loops.nests import loops_in, uses
-from eqsat.loops.polynomials import Atoms
 
 _ANY = MACHINES["avx512"]  # for the passes that ask nothing of a CPU
 _QUESTIONS = 400_000  # characters put to isl: twice what a wavefront or a blocked factorization takes
@@ -47,7 +47,7 @@ class Site:
     facts: tuple[Value, ...]  # that the oracle was given, outermost first
     around: tuple[For, ...] = ()
     usual_size: int = USUAL_TRIPS  # the guess at one that is known only at run time
-    atoms: Atoms = field(default_factory=Atoms)
+    polynomials: dict[Value, Polynomial] = field(default_factory=dict)
     numbers: Iterator[int] = field(default_factory=count)
     work: Work = field(default_factory=lambda: Work(WALKS))  # of the whole pass
     questions: Work = field(default_factory=lambda: Work(_QUESTIONS))  # about dependences, likewise
@@ -108,6 +108,9 @@ class Site:
 
     def has_room(self, *values: Value) -> bool:
         return all(low >= -_ROOM and high <= _ROOM for low, high in map(self.oracle.bounds, values))
+
+    def polynomial(self, value: Value) -> Polynomial:
+        return Polynomial.of(value, self.polynomials)
 
     def linear(self, value: Value, variable: Value) -> Linear | None:
         """Neither part has the variable in it. None is no proof that there are no such parts."""

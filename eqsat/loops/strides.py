@@ -14,10 +14,9 @@ def stride(access: Access, loop: For, site: Site) -> int | None:
         if isinstance(effect, Load) and effect.subscripts and uses(effect.subscripts, moving):
             moving.add(effect.result)
     step = 0
-    for monomial, factor in site.atoms.read(access.offset).terms.items():
-        atoms = [site.atoms.values[atom] for atom in monomial]
-        if atoms == [loop.variable]:
+    for monomial, factor in site.polynomial(access.offset).terms.items():
+        if monomial == (loop.variable,):
             step = factor * loop.step
-        elif uses(atoms, moving):
+        elif uses(monomial, moving):
             return None
     return step

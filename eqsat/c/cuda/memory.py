@@ -13,10 +13,10 @@ from functools import reduce
 
 from eqsat.c.cuda.unit import STAND_IN
 from eqsat.c.memory import Location, Memory, Operand
-from eqsat.c.polynomials import Polynomial
 from eqsat.c.storage import Address, Base, Register, Storage
 from eqsat.c.syntax import Array, CType, Node, Opaque, Pointer, Record, size_of
 from eqsat.ir.kernel import Buffer, Store
+from eqsat.ir.polynomials import Polynomial
 from eqsat.ir.source import Place
 from eqsat.ir.types import BOOL, TYPES, U8, Type
 from eqsat.ir.values import ZERO, Value, apply, const, convert

@@ -11,8 +11,8 @@ import numpy as np
 
 from eqsat.c.cuda.kernels import LIMITS
 from eqsat.c.entry import MOST_SIZE
-from eqsat.c.polynomials import Polynomial
 from eqsat.ir.evaluate import Array, evaluate
+from eqsat.ir.polynomials import Polynomial
 from eqsat.ir.types import I32, INDEX, Type
 from eqsat.ir.values import ONE, ZERO, Value, all_of, apply, conjuncts, const, postorder, substitute, var, variables
 from eqsat.saturate.analysis.oracle import RangeOracle

@@ -9,6 +9,7 @@ from math import gcd
 from typing import NamedTuple
 
 from eqsat.ir.kernel import Block, Buffer, Declare, For, Load, Store, name_of, spliced
+from eqsat.ir.polynomials import Polynomial
 from eqsat.ir.values import ZERO, Value, apply, const, row_major
 from eqsat.loops.cpu import model
 from eqsat.loops.cpu.boxes import (
@@ -28,7 +29,6 @@ from eqsat.loops.cpu.model import MOST_SIZE, VECTORS
 from eqsat.loops.cpu.order import TINY, steering
 from eqsat.loops.cpu.reductions import Reduction, only_where_used, reductions_in
 from eqsat.loops.nests import defined, is_lane_loop, loops_in, nested, size, uses
-from eqsat.loops.polynomials import Polynomial
 from eqsat.loops.site import Site, rewrite
 
 _LEAST_REUSE = 4  # of an element on average: a transposition costs about as much as that many loads of vectors
@@ -95,11 +95,11 @@ def _views(reduction: Reduction, loop: For, site: Site) -> list[_View] | None:
 
 def _view(load: Load, loop: For, stride: int, site: Site) -> _View | None:
     """The copy covers all that the bounds of the two parts allow, which must be inside the array."""
-    rest = site.atoms.read(load.offset) - site.atoms.read(loop.variable) * stride
+    rest = site.polynomial(load.offset) - site.polynomial(loop.variable) * stride
     upper = {monomial: factor for monomial, factor in rest.terms.items() if monomial and factor > stride}
     pitch = gcd(*upper.values())
-    higher = Polynomial({monomial: factor // pitch for monomial, factor in upper.items()})
-    high, low = site.atoms.value(higher), site.atoms.value(rest - higher * pitch)
+    higher = Polynomial((monomial, factor // pitch) for monomial, factor in upper.items())
+    high, low = higher.value, (rest - higher * pitch).value
     highs, lows = (range(least, most + 1) for least, most in map(site.oracle.bounds, (high, low)))
     # The part of the array that all values of the other two parts leave to the low one.
     start = -highs[0] * pitch
@@ -145,10 +145,8 @@ def _copy(view: _View, first: Value, count: int, site: Site) -> tuple[Buffer, Bl
     source = view.load.buffer
     copy = scratch(f"{name_of(source)}_across", source.type, view.elements * count, site)
     loops = [counting(site.fresh("i"), length) for length in (len(view.highs), len(view.lows), count)]
-    high, low, lane = places = [each.variable for each in loops]
-    atoms = site.atoms
-    offset = (atoms.read(high) + view.highs[0]) * view.pitch + atoms.read(low) + view.lows[0]
-    offset += (atoms.read(first) + atoms.read(lane)) * view.stride
-    load = Load(site.fresh(name_of(source), source.type), source, (atoms.value(offset),))
+    high, low, lane = map(site.polynomial, places := [each.variable for each in loops])
+    offset = (high + view.highs[0]) * view.pitch + low + view.lows[0] + (site.polynomial(first) + lane) * view.stride
+    load = Load(site.fresh(name_of(source), source.type), source, (offset.value,))
     store = Store(copy, (row_major(places, (each.stop for each in loops)),), load.result)
     return copy, (Declare(copy), *nested(loops, (load, store)))

@@ -46,13 +46,13 @@ def _split_at_a_point(loop: For, site: Site) -> Block | None:
     """Where two accesses cross, the iterations before that and those after it may each be independent."""
     touched = [each for each in accesses(loop.body) if each.subscripts]
     lines = [(each, step) for each in touched if (step := stride(each, loop, site)) is not None]
-    counter = site.atoms.read(loop.variable)
+    counter = site.polynomial(loop.variable)
     for store, its_step in lines:
         for access, step in lines:
             if not store.writes or store.buffer != access.buffer or step == its_step:
                 continue
-            gap = site.atoms.read(access.offset) - site.atoms.read(store.offset) + counter * (its_step - step)
-            point = apply("floordiv", site.atoms.value(gap), const(its_step - step))
+            gap = site.polynomial(access.offset) - site.polynomial(store.offset) + counter * (its_step - step)
+            point = apply("floordiv", gap.value, const(its_step - step))
             if uses([point], {each for effect in walk(loop.body) for each in effect.defines}) or not site.has_room(
                 point
             ):

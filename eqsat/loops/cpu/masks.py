@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
+from eqsat.ir.declared import declared_in
 from eqsat.ir.types import BOOL
 from eqsat.ir.values import FALSE, TRUE, Value, all_of, conjuncts, negation, postorder, rebuild, variables
 from eqsat.loops.cpu.boxes import iterations
@@ -68,7 +69,7 @@ def where_true(mask: Value, axes: Sequence[Axis]) -> list[range] | None:
         used = set(variables(test))
         own = [at for at, axis in enumerate(axes) if any(each.variable in used for each in axis.loops)]
         loops = [each for at in own for each in axes[at].loops]
-        if not used <= {each.variable for each in loops} or iterations(loops) > _MOST_POINTS:
+        if not used <= {each.variable for each in loops} or iterations(loops) > _MOST_POINTS or declared_in([test]):
             return None
         grids = np.indices([iterations([each]) for each in loops], sparse=True)
         points = {each.variable.data: grid for each, grid in zip(loops, grids)}

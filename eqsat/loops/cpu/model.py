@@ -152,7 +152,7 @@ def _waits(load: Load, store: Store, loop: For, site: Site) -> bool:
         return load.buffer.type.is_float
     if load.buffer != store.buffer or (step := stride(store, loop, site)) is None:
         return False
-    gap = site.atoms.read(store.offset) - site.atoms.read(load.offset) - step
+    gap = site.polynomial(store.offset) - site.polynomial(load.offset) - step
     return not gap.terms and (step != 0 or load.buffer.type.is_float)
 
 

@@ -8,11 +8,11 @@ from itertools import pairwise
 from math import prod
 
 from eqsat.ir.kernel import Access, Block, For, If, written
+from eqsat.ir.polynomials import Polynomial
 from eqsat.ir.types import INDEX
 from eqsat.ir.values import ONE, TRUE, Value, all_of, apply, const, negation
 from eqsat.loops.cpu.model import MOST_SIZE
 from eqsat.loops.nests import defined, loops_in, size, uses, values_in
-from eqsat.loops.polynomials import Polynomial
 from eqsat.loops.presburger import System
 from eqsat.loops.site import Likely, Site
 
@@ -48,12 +48,12 @@ def _likely_steps(loop: For, site: Site) -> list[dict[Value, Value]]:
     for test in values_in(loop.body):
         if test.op not in ("lt", "le") or test.args[0].type is not INDEX or not site.work.affords(test):
             continue
-        gap = site.atoms.read(test.args[0]) - site.atoms.read(test.args[1])
-        terms = [[site.atoms.values[atom] for atom in monomial] for monomial in gap.terms]
+        gap = site.polynomial(test.args[0]) - site.polynomial(test.args[1])
+        terms = gap.terms
         for counter, step in (pair for term in terms if len(term) == 2 for pair in (term, term[::-1])):
             if counter in loops and is_size(step) and step not in lengths:
                 inner = loops_in(loops[counter].body)
-                windows = [each.stop for each in inner if [each.variable] in terms and is_size(each.stop)]
+                windows = [each.stop for each in inner if (each.variable,) in terms and is_size(each.stop)]
                 if windows:
                     return [{step: const(by), windows[0]: const(side)} for by, side in _LIKELY_WINDOWS]
                 return [{step: ONE}]
@@ -77,7 +77,7 @@ def _rows_apart(loop: For, site: Site) -> Block:
         for room in (stride - (last - first) - 1 for first in firsts for last in lasts):
             key = frozenset(term for term in room.terms.items() if term[0])
             least[key] = min(least.get(key, room), room, key=lambda each: each.terms.get((), 0))
-    rooms = [site.atoms.value(each) for each in least.values() if each.degree]
+    rooms = [each.value for each in least.values() if each.degree]
     tests = [apply("le", const(0), each) for each in rooms if not uses([each], inside) and site.has_room(each)]
     small = site.with_usual_size(_SMALL_SIZE)
     test = all_of([each for each in tests if small.usual(each) and _may_fail(each, loop, site)][:_MOST_TESTS])
@@ -96,39 +96,39 @@ def _rows(access: Access, around: list[For], inside: set[Value], site: Site) -> 
     """Each stride that is one size or a constant, with the least and the greatest sum of the terms below it."""
     if not site.work.affords(access.offset):
         return
-    offset = site.atoms.read(access.offset)
-    terms = [(slope, each) for each in around if (slope := offset.slope(site.atoms.number(each.variable))).terms]
-    if any(len(slope.terms) > 1 or uses([site.atoms.value(slope)], inside) for slope, _ in terms):
+    offset = site.polynomial(access.offset)
+    terms = [(slope, each) for each in around if (slope := offset.slope(each.variable)).terms]
+    if any(len(slope.terms) > 1 or uses([slope.value], inside) for slope, _ in terms):
         return
-    terms.sort(key=lambda term: _magnitude(term[0], site))
-    if not terms or _magnitude(terms[0][0], site) != 1:
+    terms.sort(key=lambda term: _magnitude(term[0]))
+    if not terms or _magnitude(terms[0][0]) != 1:
         return
     below, constant = Polynomial(), offset.terms.get((), 0)
     for (slope, loop), (stride, _) in pairwise(terms):
-        below += slope * site.atoms.read(loop.variable)
-        if stride.degree <= 1 and _magnitude(stride, site) > _magnitude(slope, site):
-            stride *= 1 if stride.terms[stride.lead] > 0 else -1
+        below += slope * site.polynomial(loop.variable)
+        if stride.degree <= 1 and _magnitude(stride) > _magnitude(slope):
+            stride *= 1 if stride.leading[1] > 0 else -1
             period = 0 if stride.degree else stride.terms[()]
             shifted = below + ((constant + period // 2) % period - period // 2 if period else constant)
             yield stride, _extreme(shifted, around, -1, site), _extreme(shifted, around, 1, site)
 
 
-def _magnitude(slope: Polynomial, site: Site) -> int:
+def _magnitude(slope: Polynomial) -> int:
     """Only its order counts. A size that was worked out, such as the width of one head, is less than a given one."""
-    sizes = [1 << 20 if site.atoms.values[atom].op == "var" else 1 << 16 for atom in slope.lead]
-    return abs(slope.terms[slope.lead]) * prod(sizes)
+    sizes = [1 << 20 if atom.op == "var" else 1 << 16 for atom in slope.leading[0]]
+    return abs(slope.leading[1]) * prod(sizes)
 
 
 def _extreme(total: Polynomial, around: list[For], sign: int, site: Site) -> Polynomial:
     for loop in reversed(around):
-        if (slope := total.slope(site.atoms.number(loop.variable))).terms:
-            is_last = slope.terms[slope.lead] * sign * loop.step > 0
-            end = site.atoms.read(loop.stop) - (1 if loop.step > 0 else -1) if is_last else site.atoms.read(loop.start)
-            total += slope * (end - site.atoms.read(loop.variable))
+        if (slope := total.slope(loop.variable)).terms:
+            is_last = slope.leading[1] * sign * loop.step > 0
+            end = site.polynomial(loop.stop) - (1 if loop.step > 0 else -1) if is_last else site.polynomial(loop.start)
+            total += slope * (end - site.polynomial(loop.variable))
     return total
 
 
 def _may_fail(test: Value, loop: For, site: Site) -> bool:
-    system = System(site.atoms, ())
+    system = System(site.polynomial, ())
     system.assume([*site.facts, loop.runs, negation(test)])
     return system.may_hold()

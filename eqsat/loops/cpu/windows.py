@@ -101,7 +101,7 @@ def affine_parts(values: Iterable[Value], site: Site) -> list[Sum]:
         elif value.type is not INDEX:
             pending += value.args
         else:
-            terms = [([site.atoms.values[at] for at in term], n) for term, n in site.atoms.read(value).terms.items()]
+            terms = site.polynomial(value).terms.items()
             sums.append({atoms[0]: n for atoms, n in terms if len(atoms) == 1})
             sums += [{atom: 1} for atoms, _ in terms if len(atoms) > 1 for atom in atoms]
             pending += [arg for atoms, _ in terms for atom in atoms for arg in atom.args]

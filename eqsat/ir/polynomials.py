@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from weakref import WeakKeyDictionary
@@ -13,14 +12,16 @@ from eqsat.ir.values import ZERO, Value, apply, const, postorder
 
 Monomial = tuple[Value, ...]
 
-_MOST_TERMS = 256  # a larger product stays an atom
+_RING = ("add", "sub", "mul", "neg", "shl")
+_MOST_TERMS = 64  # a longer sum stays an atom. An offset into six dimensions has about twenty
 _ranks: WeakKeyDictionary[Value, tuple[str, int]] = WeakKeyDictionary()
 
 
 def _rank(atom: Value) -> tuple[str, int]:
     """An order of atoms that is the same in every run."""
-    for value in postorder([atom], _ranks):
-        _ranks[value] = str(value.data), crc32(repr((value.op, [_ranks[arg] for arg in value.args])).encode())
+    if atom not in _ranks:
+        for value in postorder([atom], _ranks):
+            _ranks[value] = str(value.data), crc32(repr((value.op, [_ranks[arg] for arg in value.args])).encode())
     return _ranks[atom]
 
 
@@ -28,33 +29,36 @@ def _order(monomial: Monomial) -> tuple[int, list[tuple[str, int]]]:
     return len(monomial), [_rank(atom) for atom in reversed(monomial)]
 
 
+def _product(a: Monomial, b: Monomial) -> Monomial:
+    return tuple(sorted(a + b, key=_rank)) if a and b else a + b
+
+
+def _without(monomial: Monomial, part: Monomial) -> Monomial | None:
+    rest = list(monomial)
+    for atom in part:
+        if atom not in rest:
+            return None
+        rest.remove(atom)
+    return tuple(rest)
+
+
 class Polynomial:
     def __init__(self, terms: Iterable[tuple[Monomial, int]] = ()) -> None:
-        sums: Counter[Monomial] = Counter()
+        sums: dict[Monomial, int] = {}
         for monomial, factor in terms:
-            sums[monomial] += factor
+            sums[monomial] = sums.get(monomial, 0) + factor
         self.terms: Mapping[Monomial, int] = {monomial: factor for monomial, factor in sums.items() if factor}
 
     @staticmethod
-    def of(root: Value | int) -> Polynomial:
+    def of(root: Value | int, known: dict[Value, Polynomial] | None = None) -> Polynomial:
+        """What it works out is added to `known`, for later calls."""
         if isinstance(root, int):
             return Polynomial([((), root)])
-        done: dict[Value, Polynomial] = {}
-        for value in postorder([root], enter=lambda value: value.op in ("add", "sub", "mul", "neg")):
-            match value.op, [done.get(arg) for arg in value.args]:
-                case "const", _:
-                    done[value] = Polynomial.of(value.data)
-                case "add", [Polynomial() as a, Polynomial() as b]:
-                    done[value] = a + b
-                case "sub", [Polynomial() as a, Polynomial() as b]:
-                    done[value] = a - b
-                case "neg", [Polynomial() as a]:
-                    done[value] = -a
-                case "mul", [Polynomial() as a, Polynomial() as b] if len(a.terms) * len(b.terms) <= _MOST_TERMS:
-                    done[value] = a * b
-                case _:
-                    done[value] = Polynomial([((value,), 1)])
-        return done[root]
+        known = {} if known is None else known
+        for value in postorder([root], known, enter=lambda value: value.op in _RING):
+            result = _multiplied_out(value, [known[arg] for arg in value.args if value.op in _RING])
+            known[value] = result if result and len(result.terms) <= _MOST_TERMS else Polynomial([((value,), 1)])
+        return known[root]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Polynomial) and self.terms == other.terms
@@ -75,12 +79,18 @@ class Polynomial:
         return self + -other
 
     def __mul__(self, other: Polynomial | int) -> Polynomial:
-        theirs = _lifted(other).terms.items()
-        return Polynomial((tuple(sorted(a + b, key=_rank)), j * k) for a, j in self.terms.items() for b, k in theirs)
+        if isinstance(other, int):
+            return Polynomial((monomial, factor * other) for monomial, factor in self.terms.items())
+        theirs = other.terms.items()
+        return Polynomial((_product(a, b), j * k) for a, j in self.terms.items() for b, k in theirs)
 
     @property
     def constant(self) -> int | None:
         return None if any(self.terms) else self.terms.get((), 0)
+
+    @property
+    def degree(self) -> int:
+        return max(map(len, self.terms), default=0)
 
     @property
     def atoms(self) -> list[Value]:
@@ -110,12 +120,34 @@ class Polynomial:
         """A quotient and a remainder, no term of which is a multiple of the divisor's leading term."""
         (lead, size), quotient, rest = divisor.leading, Polynomial(), self
         while True:
-            whole = [m for m, factor in rest.terms.items() if factor % size == 0 and Counter(lead) <= Counter(m)]
-            if not whole:
+            whole = [(_without(each, lead), factor) for each, factor in rest.terms.items() if factor % size == 0]
+            if not (terms := [(others, factor // size) for others, factor in whole if others is not None]):
                 return quotient, rest
-            monomial = max(whole, key=_order)
-            step = Polynomial([(tuple((Counter(monomial) - Counter(lead)).elements()), rest.terms[monomial] // size)])
+            step = Polynomial([max(terms, key=lambda term: _order(term[0]))])
             quotient, rest = quotient + step, rest - step * divisor
+
+    def slope(self, atom: Value) -> Polynomial:
+        """What the atom is multiplied by."""
+        return Polynomial(
+            (others, factor) for each, factor in self.terms.items() if (others := _without(each, (atom,))) is not None
+        )
+
+
+def _multiplied_out(value: Value, args: list[Polynomial]) -> Polynomial | None:
+    match value.op, args:
+        case "const", _:
+            return Polynomial.of(value.data)
+        case "add", [a, b]:
+            return a + b
+        case "sub", [a, b]:
+            return a - b
+        case "mul", [a, b]:
+            return a * b
+        case "neg", [a]:
+            return -a
+        case "shl", [a, _] if value.args[1].op == "const" and 0 <= value.args[1].data < 63:
+            return a * (1 << int(value.args[1].data))
+    return None
 
 
 def _lifted(number: Polynomial | int) -> Polynomial:
