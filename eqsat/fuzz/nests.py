@@ -153,5 +153,6 @@ def check_nest(text: str, scalars: dict[str, int], name: str, base: Options, rng
     expected, cpu = unchanged | run_interpreter(kernel, args), rng.choice(_CPUS)
     with during(f"--target c --float strict for {cpu}"):
         result = optimize(kernel, **vars(replace(base, target="c", float="strict", cpu=cpu)))
-        compare(expected, unchanged | run_interpreter(parse_kernel(result.text()), args), scalars)
+        read_back = parse_kernel(result.text(), declared=base.declared)
+        compare(expected, unchanged | run_interpreter(read_back, args), scalars)
         return Trial(Call(kernel, result.c(), args), expected, scalars)
