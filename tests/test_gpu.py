@@ -211,3 +211,22 @@ def test_a_missing_compiler_is_named(monkeypatch):
     monkeypatch.setenv("NVCC", "no-such-nvcc")
     with pytest.raises(eqsat.InputError, match="needs no-such-nvcc"):
         eqsat.kernel(axpy)(ones(), ones(), 2.0)
+
+
+def test_strided_and_overlapping_arrays_with_the_types_of_the_call():
+    def add(x, y, by=2):
+        for i in grid(len(y)):
+            y[i] = x[i] + by
+
+    memory = np.zeros(600, np.int16)
+    eqsat.kernel(add)(OnDevice(memory[::2]), OnDevice(memory[1::2]))
+    assert memory.tolist() == [0, 2] * 300
+    eqsat.kernel(add)(OnDevice(memory[:-1]), OnDevice(memory[1:]), 1)
+    assert memory.tolist() == list(range(600))
+
+
+def test_a_grid_with_no_threads_fills_its_blocks():
+    assert "dim3(256u)" in eqsat.optimize(eqsat.kernel(axpy).kernel, target="cuda").cuda()
+    x, y = (OnDevice(np.arange(700, dtype=np.float32)) for _ in "xy")
+    eqsat.kernel(axpy)(x, y, 2.0)
+    assert y.array.tolist() == list(range(0, 2100, 3))
