@@ -278,3 +278,10 @@ def test_a_file_of_graphs_can_be_answered_with_code_and_leaves_no_declaration(tm
 def test_the_example_client(capsys):
     runpy.run_path(str(FORMATS.parents[1] / "examples/client.py"))
     assert capsys.readouterr().out.splitlines()[0] == "10 nodes became 4: replace %2 by %i, %4 by %3"
+
+
+def test_verify_does_not_leave_an_opaque_effect_out(tmp_path, capsys):
+    (path := tmp_path / "effects.json").write_text(json.dumps(EFFECTS))
+    with pytest.raises(SystemExit, match="2"):
+        main(["verify", str(path)])
+    assert "rand is opaque and has effects" in capsys.readouterr().err
