@@ -27,7 +27,7 @@ def located(instance: Instance, verdict: Verdict) -> Verdict:
         return replace(verdict, where=_shown(solver, claim, domain))
     for more in _remedies(claim) if verdict.status == "refuted" else []:
         if more and decide(solver, replace(claim, given=all_of([claim.given, *more])))[0] == "proved":
-            return replace(verdict, where=_shown(solver, claim, [*domain, *more]))
+            return replace(verdict, where=_shown(solver, claim, [*more, *domain]))
     return verdict
 
 
@@ -58,4 +58,8 @@ def _shown(solver: Solver, claim: Claim, conditions: list[Value]) -> str:
             del kept[at]
         elif test.op == "or":
             kept[at] = next((option for option in test.args if follows(option, kept)), test)
+    for test in kept[:]:
+        if test.op == "le" and (strict := apply("ne", *test.args)) in kept:
+            kept[kept.index(test)] = apply("lt", *test.args)
+            kept.remove(strict)
     return show(all_of(kept)) if kept else ""

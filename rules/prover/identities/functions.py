@@ -20,6 +20,7 @@ from eqsat.rules.prover.polynomial import ONE, Polynomial, constant, unknown
 
 _Key = tuple[Polynomial, Polynomial]  # a `Real`, by its top and bottom
 _TRIAL_DIVISORS = range(2, 100)
+_MOST_KNOWN = 8  # of a constant operand up to this size, a double has the result to well within 2^-30
 _NEAR = 4  # a number this close to 0 has its floor found by comparing
 
 
@@ -108,7 +109,7 @@ class Functions:
                 self._powers[_key(term)] = abs(k), power
                 self._results["log", _key(power)] = term * abs(k)
                 self._note("exp", term * abs(k), power)
-                if term.number is not None and abs(k) < 8:
+                if term.number is not None and abs(k) < _MOST_KNOWN:
                     self._near(power, math.exp(abs(k)))
             step, power = self._powers[_key(term)]
             if 1 < (parts := (k / step).denominator) <= MAX_POWER:
@@ -195,6 +196,10 @@ class Functions:
                 branch.define(old, 1, new)
             else:
                 branch.facts.append(old.test("=", new))
+        number = math.pi if key == _key(self.pi) else term.number
+        if number is not None and abs(step) < _MOST_KNOWN:
+            self._near(fine.cos, math.cos(number * step / parts))
+            self._near(fine.sin, math.sin(number * step / parts))
         self._own_turns.add(key)
         self._turns[key] = step / parts, fine
         self._on_circle[_key(term * (step / parts))] = term * (step / parts), fine
@@ -212,6 +217,8 @@ class Functions:
             angle = self._results[key] = self.branch.fresh(positive=True)
             self.angles.add(angle.top)
             self.branch.facts.append(angle.test("<", self.pi))
+            if y.number is not None and x.number is not None:
+                self._near(angle, abs(math.atan2(y.number, x.number)))
             self._turns[_key(angle)] = Fraction(1), turn
             self._on_circle[_key(angle)] = angle, turn
             self._note("acos", -turn.cos, angle)
