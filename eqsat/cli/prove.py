@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import zip_longest
+from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
     Findings = Sequence[tuple[Rule | None, list[Verdict]]]  # with no rule for a part of the range analysis
 
+_MOST_NAMED = 300  # characters
 _COLOURS = {"refuted": "red", "unknown": "yellow", "vacuous": "yellow"}
 
 
@@ -95,6 +97,7 @@ def _print_text(findings: Findings, unsupported: Sequence[Unsupported], every: b
     if any(each.is_foreign and each.error.cause.startswith("no meaning") for each in unsupported):
         console.print('to give operators a meaning, list them in a rule file under `read "FILE" [types]`', style="dim")
     if covered := _covered(findings):
-        console.print(f"the ring laws cover these, so only --engine plain runs them: {', '.join(covered)}", style="dim")
+        names = shorten(", ".join(covered), _MOST_NAMED, placeholder=" ...", break_on_hyphens=False)
+        console.print(f"the ring laws cover these, so only --engine plain runs them: {names}", style="dim")
     if not sets:
         console.print("there are no rules to prove")
