@@ -155,16 +155,14 @@ class KernelReader(StatementReader):
         is_nest = any(isinstance(each, ast.For | ast.While) and each is not node for each in ast.walk(node))
         length = apply("max", _divided_up(stop, const(PARTS)), const(1 if is_nest else LEAST_PART))
         count = apply("min", apply("max", _divided_up(stop, length), ONE), const(PARTS))
-        parts = {
-            each: Buffer(self.builder.unique(each), starts[each].type, (const(PARTS),), "local") for each in summed
-        }
+        shape = (const(PARTS),)
+        parts = {each: Buffer(self.builder.unique(each), start.type, shape, "local") for each, start in starts.items()}
         for buffer in parts.values():
             self.builder.add(Declare(buffer, place=place))
         with self.builder.counted("part", ZERO, count, ONE, [], "grid", place) as loop:
+            is_first = apply("eq", loop.variable, ZERO)
             for each, start in starts.items():
-                self.bindings[each] = apply(
-                    "select", apply("eq", loop.variable, ZERO), start, _neutral(summed[each], start)
-                )
+                self.bindings[each] = apply("select", is_first, start, _neutral(summed[each], start))
             first = apply("mul", loop.variable, length)
             self.run_of(node, name, first, apply("min", apply("add", first, length), stop), list(summed), place)
             for each, buffer in parts.items():

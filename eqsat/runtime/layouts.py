@@ -44,14 +44,12 @@ class Layout:
         """Where all are the whole of one contiguous array, perhaps with its axes in another order."""
         orders = {name: _order(self._arrays[name]) for name in group}
         dense = [self._arrays[name].transpose(order) for name, order in orders.items()]
-        if len({(address_of(each), each.shape) for each in dense}) > 1 or not all(
-            each.flags.c_contiguous for each in dense
-        ):
+        are_alike = len({(address_of(each), each.shape) for each in dense}) == 1
+        if not (are_alike and all(each.flags.c_contiguous for each in dense)):
             return False
         first = self._buffers[group[0]]
-        buffer = self.interface.params[first.name] = replace(
-            first, shape=tuple(first.shape[at] for at in orders[first.name])
-        )
+        shape = tuple(first.shape[at] for at in orders[first.name])
+        buffer = self.interface.params[first.name] = replace(first, shape=shape)
         for name, order in orders.items():
             own = axes(len(order))
             view = View(buffer, self._buffers[name].shape, tuple(own[at] for at in order))

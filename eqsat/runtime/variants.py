@@ -16,7 +16,7 @@ from eqsat.ir.kernel import Access, Buffer, Kernel, walk, written
 from eqsat.ir.machine import host
 from eqsat.ir.source import InputError
 from eqsat.ir.types import BOOL, INDEX
-from eqsat.ir.values import Value, const, postorder, substitute
+from eqsat.ir.values import Value, const, postorder, substitute, var
 from eqsat.lang.graph_writer import show_graph
 from eqsat.lang.grids import has_threads, in_turn
 from eqsat.lang.interface import Found, Interface, read_interface
@@ -121,11 +121,7 @@ def _found(name: str, given: Any) -> Found:
 
 def _with_sizes(interface: Interface, numbers: Mapping[str, Number]) -> Interface:
     """The sizes become constants, and are parameters no more."""
-    fixed = {
-        scalar: const(numbers[name])
-        for name, scalar in interface.params.items()
-        if isinstance(scalar, Value) and name in numbers
-    }
+    fixed = {var(name): const(number) for name, number in numbers.items()}
 
     def known(thing: Any) -> Any:
         if isinstance(thing, Buffer):
