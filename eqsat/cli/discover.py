@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from eqsat.discover.api import Discovery
 
 _CAUSES = {
+    "implied": "that follow from more general ones",
     "derived": "that the current rules derive",
-    "implied": "that follow from new ones",
     "refuted": "refuted",
     "unknown": "neither proved nor refuted",
     "idle": "proved, which the optimizer cannot apply",
@@ -49,6 +49,9 @@ def discover(
         list[Path] | None, Option(metavar="FILE", help="Rank by savings on these rows, or this kernel. Repeatable.")
     ] = None,
     most: Annotated[int, Option(min=1, max=10_000, metavar="N", help="Stop after this many rules.")] = 100,
+    keep_implied: Annotated[
+        bool, Option("--keep-implied", help="Keep a rule that follows from others, if the optimizer needs it.")
+    ] = False,
     output: Output = None,
     costs: flags.Costs = None,
     rules: flags.Rules = None,
@@ -81,6 +84,7 @@ def discover(
             corpus=corpus or (),
             options=flags.options(rules, without, trust, costs=costs, scheduler=named.get("rules"), **search),
             most=most,
+            keep_implied=keep_implied,
             seed=seed,
             jobs=jobs,
             scheduler=named.get("jobs"),

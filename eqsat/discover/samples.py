@@ -1,5 +1,7 @@
 """Seeded values for a grammar's names, at which its guards hold."""
 
+from collections import Counter
+
 import numpy as np
 
 from eqsat.discover.grammar import Grammar
@@ -7,7 +9,7 @@ from eqsat.ir.evaluate import Array, compute
 from eqsat.ir.samples import draw
 from eqsat.ir.source import InputError
 from eqsat.ir.types import INDEX
-from eqsat.ir.values import Value, all_of, const
+from eqsat.ir.values import Value, all_of, const, rebuild, variables
 from eqsat.rules.syntax import matches_constants
 
 COUNT = 512
@@ -25,8 +27,26 @@ def sample(grammar: Grammar, seed: int) -> Points:
     held = np.flatnonzero(np.broadcast_to(compute(all_of(grammar.guards), dict(drawn)), _DRAWN))
     if not len(held):
         raise InputError(f"--when holds at none of {_DRAWN:,} samples: give a condition that small numbers can meet")
-    chosen = np.resize(random.permutation(held), COUNT)
+    # Small constants meet a guard most often, so each choice of them gets a turn before any gets another.
+    constants = [drawn[name] for name in variables(*grammar.guards) if matches_constants(name)]
+    turns = Counter[tuple[float, ...]]()
+
+    def turn(at: int) -> int:
+        turns[key := tuple(numbers[at] for numbers in constants)] += 1
+        return turns[key]
+
+    chosen = np.resize(sorted(random.permutation(held)[: 16 * COUNT].tolist(), key=turn), COUNT)
     return {name: numbers[chosen] for name, numbers in drawn.items()}
+
+
+def folded(root: Value) -> Value:
+    """With a number for each operation on numbers."""
+
+    def fold(value: Value) -> Value:
+        is_constant = value.args and all(arg.op == "const" for arg in value.args)
+        return const(compute(value, {}).item(), value.type) if is_constant else value
+
+    return rebuild(root, {}, fold)
 
 
 def ordinary_constants(points: Points) -> list[dict[Value, Value]]:

@@ -1,4 +1,4 @@
-"""Every small term, grouped by its values on the samples. A group's dearer terms may equal its cheapest."""
+"""Every small term, grouped by its values on the samples. A group's other terms may equal its cheapest."""
 
 import math
 from collections import defaultdict
@@ -16,10 +16,11 @@ from eqsat.ir.evaluate import Array, compute
 from eqsat.ir.ops import commutes
 from eqsat.ir.source import InputError
 from eqsat.ir.types import Type
-from eqsat.ir.values import Value, apply, const, make, substitute, variables
+from eqsat.ir.values import Value, const, make, postorder, rebuild, substitute, variables
 from eqsat.rules.syntax import matches_constants
 
 _MOST_TERMS = 2_000_000
+_LARGEST_LAW = 2  # a rule that saves nothing is worth having as a step to others, as associativity is, only if small
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,6 +39,10 @@ class Candidate:
     left_cost: int
     right_cost: int
     size: int
+
+    @property
+    def both_ways(self) -> bool:
+        return self.left_cost == self.right_cost
 
 
 @dataclass
@@ -69,20 +74,48 @@ class Enumeration:
 
     def candidates(self) -> list[Candidate]:
         """Once each, whatever the names. Small and general ones come first, since they may make others needless."""
-        found: dict[Value, Candidate] = {}
+        found: dict[tuple[Value, ...], Candidate] = {}
+        for left, right in self._pairs():
+            renaming = self._renaming(left.value)
+            sides = substitute(left.value, renaming), substitute(right.value, renaming)
+            if left.size > 1:  # or else it may be the law that lets operands change places
+                sides = sides[0], self._in_order(sides[1])
+            found.setdefault(sides, Candidate(*sides, left.cost, right.cost, max(left.size, right.size)))
+        return sorted(found.values(), key=_specialness)
+
+    def _in_order(self, root: Value) -> Value:
+        """With the operands that commute in the order of their first names, and numbers last."""
+        names = self.grammar.names
+
+        def first_name(value: Value) -> int:
+            return min(map(names.index, variables(value)), default=len(names))
+
+        def arranged(value: Value) -> Value:
+            if len(value.args) == 2 and commutes(value.op, value.args[0].type.kind):
+                return make(value.op, value.type, tuple(sorted(value.args, key=first_name)))
+            return value
+
+        return rebuild(root, {}, arranged)
+
+    def _pairs(self) -> Iterator[tuple[Term, Term]]:
+        """Each term with the cheapest that has no other names. Of two as cheap, either must do as a pattern."""
         for group in self.groups.values():
             cheapest = sorted(group, key=lambda term: (term.cost, term.size))
-            for left in (term for term in group if term.matchable and term.cost > cheapest[0].cost):
+            for left in (term for term in cheapest[1:] if term.matchable and term.size):
                 names = set(variables(left.value))
                 right = next(term for term in cheapest if names.issuperset(variables(term.value)))
-                if right.cost < left.cost:
-                    sides = (substitute(term.value, self._renaming(left.value)) for term in (left, right))
-                    candidate = Candidate(next(sides), next(sides), left.cost, right.cost, left.size)
-                    found.setdefault(candidate.left, candidate)
-        return sorted(found.values(), key=lambda each: (each.size, -_generality(each.left)))
+                is_reversible = right.matchable and right.size and len(variables(right.value)) == len(names)
+                if right.cost < left.cost or (right is not left and is_reversible and left.size <= _LARGEST_LAW):
+                    yield left, right
+        # Terms were made in just one order of the operands that commute.
+        leaves = [term for term in self.parts[self.grammar.types[0], 0] if term.folded.op == "var"][:2]
+        for operation in self.grammar.operations:
+            if _commutes(operation) and operation.operands == tuple(leaf.value.type for leaf in leaves):
+                yield self._term(operation, tuple(leaves), 1), self._term(operation, tuple(leaves[::-1]), 1)
 
     def _terms(self, size: int) -> Iterator[tuple[Term, Array]]:
-        shapes = [(each, pools) for each in self.grammar.operations for pools in self._pools(each, size)]
+        operations = sorted(self.grammar.operations, key=lambda each: len(each.operands))  # `-x` before `0 - x`
+        shapes = [(each, pools) for each in operations for pools in self._pools(each, size)]
         if (count := sum(math.prod(map(len, pools)) for _, pools in shapes)) > _MOST_TERMS:
             raise InputError(
                 f"there are about {count:,} terms of size {size}: give fewer --ops or --leaves, or a smaller --size"
@@ -90,13 +123,13 @@ class Enumeration:
         for operation, pools in shapes:
             seen = set()
             for operands in product(*pools):
-                if commutes(operation.op, operation.operands[0].kind):
+                if _commutes(operation):
                     if operands[::-1] in seen:
                         continue
                     seen.add(operands)
                     operands = tuple(sorted(operands, key=lambda term: (term.folded.op == "const", -term.size)))
                 if any(term.value.op != "const" for term in operands):
-                    term = self._term(operation.op, operands, size)
+                    term = self._term(operation, operands, size)
                     yield term, compute(term.value, {arg: self.known[arg] for arg in term.value.args})
 
     def _pools(self, operation: Operation, size: int) -> Iterator[list[list[Term]]]:
@@ -105,11 +138,11 @@ class Enumeration:
             if sum(sizes) == size - 1:
                 yield [self.parts[key] for key in zip(operation.operands, sizes)]
 
-    def _term(self, op: str, operands: tuple[Term, ...], size: int) -> Term:
-        value, args = apply(op, *(term.value for term in operands)), tuple(term.folded for term in operands)
+    def _term(self, operation: Operation, operands: tuple[Term, ...], size: int) -> Term:
+        value, args = operation(*(term.value for term in operands)), tuple(term.folded for term in operands)
         if all(arg.op == "const" for arg in args):
             return Term(value, self._number(value.type), 0, size, matchable=False)
-        folded = make(op, value.type, args)
+        folded = make(value.op, value.type, args)
         return Term(value, folded, self.costs.total([folded]), size, all(term.matchable for term in operands))
 
     def _number(self, type_: Type) -> Value:
@@ -138,5 +171,17 @@ class Enumeration:
         return renaming
 
 
-def _generality(pattern: Value) -> int:
-    return sum(1 if matches_constants(name) else 2 for name in variables(pattern))
+def _commutes(operation: Operation) -> bool:
+    return commutes(operation.op, operation.operands[0].kind)
+
+
+def _specialness(candidate: Candidate) -> tuple[int, ...]:
+    """A rule comes before its instances: those are larger, or have a name twice, or a constant for a name."""
+    values = postorder([candidate.left, candidate.right])
+    freedom = sum(1 if matches_constants(name) else 2 for name in values if name.op == "var")
+    kinds = {value.op for value in values if value.op != "var"}
+    return candidate.size, -freedom, _depth(candidate.left), len(kinds), candidate.right_cost - candidate.left_cost
+
+
+def _depth(value: Value) -> int:
+    return 1 + max(map(_depth, value.args), default=0)
