@@ -2,7 +2,7 @@ import inspect
 
 import pytest
 
-from eqsat.ir import ranges
+from eqsat.ir import bits, ranges
 from eqsat.ir.ops import OPS
 from eqsat.ir.ranges import BACKWARD, Empty, Range, join, meet, point, wrapped
 from eqsat.ir.types import I8, U8
@@ -15,8 +15,8 @@ def test_the_analysis_is_proved(name):
     assert prove_analysis(name).finding == "proved"
 
 
-def mutated(old, new):
-    source = inspect.getsource(ranges)
+def mutated(old, new, module=ranges):
+    source = inspect.getsource(module)
     assert source.count(old) == 1
     return source.replace(old, new)
 
@@ -58,6 +58,23 @@ def test_a_wrong_function_is_refuted_and_has_no_proof(name, old, new, monkeypatc
     assert "the truth is" in verdict.finding
     monkeypatch.setattr(analyses, "_SAMPLES", 0)
     assert prove_analysis(name, mutated(old, new)).status != "proved"
+
+
+BIT_MUTATIONS = {
+    "a carry is forgotten": ("bits.FORWARD.add", "least ^ (a.may + b.may) | a.must", "a.must"),
+    "a bit that may differ must": ("bits.FORWARD.xor", "Bits(a.must & ~b.may |", "Bits(a.must & ~b.must |"),
+    "ends of both signs agree": ("bits.of_range", "-1 if differing < 0 else ", ""),
+    "a step is taken as even": ("bits.of_range", "(a.stride | -a.stride)", "(a.stride | -a.stride) * 2"),
+    "masks bound a number of either sign": ("bits.narrowed", "if varying < 0:", "if False:"),
+    "a remainder loses its uncertain bits": ("bits.BY_POWER.mod", "a.may % power", "a.must % power"),
+    "a mask hides nothing": ("bits.BACKWARD.and", "result.may | ~b.must", "result.may"),
+    "only bit 70 is wrong": ("bits.FORWARD.or", "a.must | b.must, a.may | b.may", "a.must | 1 << 70, a.may | b.may"),
+}
+
+
+@pytest.mark.parametrize(("name", "old", "new"), BIT_MUTATIONS.values(), ids=BIT_MUTATIONS)
+def test_a_wrong_function_of_known_bits_is_refuted(name, old, new):
+    assert prove_analysis(name, mutated(old, new, bits)).status == "refuted"
 
 
 def test_a_fault_that_only_large_numbers_show_is_refuted():

@@ -9,6 +9,7 @@ from eqsat.fuzz.generate_terms import Terms
 from eqsat.ir.types import BOOL, INDEX, TYPES, Type
 
 _ASSUMPTIONS = ["{0} < {1}", "{0} <= {1}", "0 <= {0} < {1}", "{0} % 4 == 0", "{0} >= 1", "{0} + {1} < 64", "{0} != 0"]
+_ASSUMPTIONS += ["{0} % {1} == 0", "{0} & 5 == 4", "{0} | {1} < 8", "{0} < min({1}, 9)", "max({0} + 3, {1}) <= 8"]
 
 
 def random_expression(rng: Random, *, library: bool = True) -> dict[str, Any]:

@@ -26,6 +26,17 @@ _INTEGER = """
     x ^ K; x & (P - 1); (x ^ y) ^ y; (x & y) | x; x << S; x >> S; (x << S) >> S; (x >> S) << S; (x >> S) & A
     x * P | y % P; x << (y & 3); x >> (y & 7)
 """
+_BITS = """
+    x & 24; x & 112; x & 85; x | P - 1; x ^ A; x ^ P; x * P ^ y % P; (x * P | y % P) // P; (x ^ y) // P; (x | y) % P
+    (x & y) // P; (x ^ y % 4) % P; x * P + y % P ^ z * P; x * P + y % P & z * P + A; x ^ x >> S & 56; x & -x; x & ~y
+    (x & A) + (x & B); (x & A | y & B) & K; (x >> S << S) + (x & P - 1); x - (x & y); ~x | ~y; x & y | x & z; ~x + y
+    (x & y) + (x | y); (x ^ y) + 2 * (x & y); (x | y) - (x ^ y); x + y - (x | y); x & ~z | y & z; x << S | y >> S
+    (x << (y & 3) | z & 1) >> (y & 3)
+"""
+_SIZES = """
+    (x + y - 1) // y; x // y * y; x * z % y; x // (x // y); x % y + y * (x // y % z); x % (y * z) // y; -min(-x, -y)
+    min(min(x, y) + A, x); max(x - y, 0) + y; min(x + z, y + z); max(x * A, y * A); x + y - min(x, y)
+"""
 _WRAPPING = "x << y; x >> y; x << K; x >> K"
 _FLOAT = """
     x / y; x / K; x * y + z; z - x * y; x * y - z; x - x
@@ -36,6 +47,7 @@ _COMPARISON = """
     0 <= x < A; 0 <= x < y; x ? A and x ? B; x ? K or x ? y; not x ? y; (x if p else y) ? K
 """
 _INTEGER_COMPARISON = "x // A ? B; x % A ? B; x % A == 0; x * A + y % A ? B; x // y ? z; x % y ? y; x & P ? 0"
+_BIT_COMPARISON = "(x ^ A) ? P; (x | A) ? K; x & y ? x; x ^ y ? 0; x & A ? B; z * y + A ? x; min(x, y) ? x"
 _LOGIC = """
     p and q; p or q; not p; p ^ q; p & q; p | ~q; p == q; p != q; p and (p or q); not (p and q); q if p else not q
 """
@@ -69,12 +81,14 @@ class Terms:
             return self.fill(rng.choice(_shapes(_LOGIC)), BOOL, depth)
         if type_ is BOOL:
             compared = rng.choice([each for each in self.types if each is not BOOL] or [INDEX])
-            shapes = _shapes(_COMPARISON, _INTEGER_COMPARISON if compared.is_integer else "")
+            shapes = _shapes(_COMPARISON, *((_INTEGER_COMPARISON, _BIT_COMPARISON) if compared.is_integer else ()))
             return self.fill(rng.choice(shapes), compared, depth)
         if rng.random() < 0.2:
             names = [name for name in FUNCTIONS if type_.kind in OPS[name].accepts]
             name = rng.choice([name for name in names if self.library or name not in LIBRARY])
             return self.fill(f"{name}({', '.join('xyz'[: OPS[name].arity])})", type_, depth)
+        if type_.is_integer and rng.random() < 0.25:
+            return self.fill(rng.choice(_shapes(_BITS, "" if self.tame else _SIZES)), type_, depth)
         shapes = _shapes(_ANY_NUMBER, _FLOAT if type_.is_float else _INTEGER, _WRAPPING if type_.wraps else "")
         return self.fill(rng.choice(shapes), type_, depth)
 
