@@ -17,7 +17,7 @@ from eqsat.rules.domains import defined, real_domain
 from eqsat.rules.syntax import Instance
 
 _GOOD = 0.5  # bits: a form that rounds a few times has about this error
-_GAIN = 0.2  # bits: less may be the luck of the samples
+_GAIN, _SHARE = 0.2, 0.05  # in bits, and of the error: a smaller gain may be the luck of the samples
 _WIDTH, _DEPTH = 16, 3  # how many forms are followed, and over how many rules, for one gain
 _MOST_FORMS = 6000
 
@@ -55,7 +55,7 @@ class Search:
             beam = sorted(forms, key=lambda form: (round(form.bits), self._costs.total([form.value])))[:_WIDTH]
             if min(found.values()) <= _GOOD:
                 break
-        enough = min(min(found.values()) + _GAIN, found[start] - _GAIN)
+        enough = min(min(found.values()) + _GAIN, found[start] - max(_GAIN, _SHARE * found[start]))
         good = [value for value, bits in found.items() if bits <= enough]
         return min(good, key=lambda value: (self._costs.total([value]), found[value]), default=None)
 
