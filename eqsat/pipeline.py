@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Unpack
 
 from eqsat.codegen.calls import DIALECTS, opened_for_emitter, opened_for_loops
-from eqsat.ir.calls import adopted
-from eqsat.ir.kernel import Kernel, Opaque, walk
+from eqsat.ir.calls import adopted, check_effects_are_known
+from eqsat.ir.kernel import Kernel
 from eqsat.ir.types import FloatMode
 from eqsat.options import Keywords, Options
 from eqsat.rules.catalog import resting_on
@@ -97,9 +97,7 @@ def optimize_with(kernel: Kernel, options: Options, settings: Settings) -> Optim
     context = Context(settings, options.stages_left_out, options.levels, options.watch, options.machine)
     kernel = opened = adopted(kernel, context.settings.rules.declared)
     if options.target in DIALECTS:
-        for effect in walk(kernel.body):
-            if isinstance(effect, Opaque):  # the loop passes would not see what it touches
-                raise effect.refusal
+        check_effects_are_known(kernel)  # the loop passes would not see what an opaque one touches
         opened = opened_for_loops(kernel, context.settings.rules, DIALECTS[options.target])
     if context.settings.accuracy is not None:
         from eqsat.accuracy.improve import accurate_kernel

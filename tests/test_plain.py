@@ -88,10 +88,9 @@ def test_a_users_set_named_ring_is_not_ours(tmp_path):
 def test_a_rule_runs_both_ways(engine):
     rule = "halves [u8]: (x & y) | (x ^ y) <=> x | y"
     for costs, expr, answer in ({}, "a & b | a ^ b", "a | b"), ({"xor": 0, "and": 0}, "a | b", "a | b"):
-        assert (
-            simplify(expr, a="u8", b="u8", options=Options(engine=engine, rules=rule, costs=costs, nodes=99)) == answer
-        )
-    backward = Options(engine=engine, rules="halves [u8]: x | y <=> (x & y) | (x ^ y)", nodes=99)
+        options = Options(engine=engine, rules=rule, without=["bitwise"], costs=costs, nodes=99)
+        assert simplify(expr, a="u8", b="u8", options=options) == answer
+    backward = Options(engine=engine, rules="halves [u8]: x | y <=> (x & y) | (x ^ y)", without=["bitwise"], nodes=99)
     assert simplify("a & b | a ^ b", a="u8", b="u8", options=backward) == "a | b"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from eqsat.ir.declared import Declared, Vocabulary, declared_in
-from eqsat.ir.kernel import Kernel, all_operands, map_values
+from eqsat.ir.kernel import Kernel, Opaque, all_operands, map_values, walk
 from eqsat.ir.ops import DECLARED
 from eqsat.ir.source import InputError
 from eqsat.ir.values import Value, rebuild
@@ -14,7 +14,14 @@ def calls_in(kernel: Kernel) -> list[Declared]:
     return declared_in(all_operands(kernel.body)) if DECLARED else []
 
 
+def check_effects_are_known(kernel: Kernel) -> None:
+    for effect in walk(kernel.body):
+        if isinstance(effect, Opaque):
+            raise effect.refusal
+
+
 def check_computable(kernel: Kernel) -> None:
+    check_effects_are_known(kernel)
     for declared in calls_in(kernel):
         if not declared.is_computable:
             (unknown, *_) = declared_in([declared.meaning]) if declared.meaning else [declared]
