@@ -31,6 +31,8 @@ from eqsat.saturate.trace import Pass, Run, Trace
 
 AnyRun = Run | PlainRun
 
+_UNRECORDED = "the search for accuracy keeps no record of its steps: use simplify or opt with it"
+
 
 class Pieces:
     """A pass as its e-graphs saw it: in pieces, each of which is a variable to the later ones."""
@@ -123,10 +125,14 @@ def record(
         raise InputError("variables and `assume` go with the text of an expression: a kernel or a row has its own")
     if isinstance(source, Problem):
         return record_problem(source, options.settings())
+    if options.objective == "accuracy":
+        raise InputError(_UNRECORDED)
     result = optimize(source, **vars(replace(options, trace=(trace := Trace()))))
     return Recording(result.original, result, result.settings, trace)
 
 
 def record_problem(problem: Problem, settings: Settings) -> Recording:
+    if settings.accuracy is not None:
+        raise InputError(_UNRECORDED)
     settings = replace(settings, trace=(trace := Trace()), spent=Counter(), axioms={})
     return Recording(problem, solve(problem, settings), settings, trace)
