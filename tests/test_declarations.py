@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from emitted import Library, compile_text, edges, needs
 
-from eqsat import InputError, Options, optimize, parse_kernel, simplify
+from eqsat import InputError, Options, optimize, parse_graph, parse_kernel, simplify
 from eqsat.cli import main
 from eqsat.explain import explain, record, why_not
 from eqsat.ir.evaluate import evaluate
@@ -27,6 +27,7 @@ MATRICES = Path(__file__).parents[1] / "examples" / "matrices.rules"
 ABC = dict.fromkeys("abc", "Matrix")
 BODIES = """
 op spin [u8, u32](x: T, k: T) -> T = x << k % T.bits | x >> (T.bits - k) % T.bits  cost 1
+op pair(x: u8, y: u8) -> u8 = x * x + y * y  cost 1
 op flat(i: index, j: index) -> index = i * 8 + j
 op clamp [int, index, float](x: T, low: T, high: T) -> T = min(max(x, low), high)
 op is_even(n: index) -> bool = n % 2 == 0
@@ -56,7 +57,7 @@ def command(capsys, *args):
         ("spin(spin(x, 3), 4)", "spin(x, 7)"),
         ("spin(x, 0)", "x"),
         ("spin(u8(1), 9)", "u8(2)"),
-        ("x << k % 8 | x >> (8 - k) % 8", "spin(x, k)"),
+        ("x * x + k * k", "pair(x, k)"),
         ("flat(i, j) // 8", "i"),
         ("flat(i, j) < 80", "True"),
         ("clamp(x, 2, 7) < 8", "True"),
@@ -120,6 +121,12 @@ def test_a_declaration_shadows_a_built_in_function_at_its_own_types():
     assert simplify("clz(u8(1))", options=options) == "u8(7)"
 
 
+def test_no_built_in_rule_brings_in_a_shadowed_function():
+    expr, names = "x << k % 32 | x >> (32 - k) % 32", {"x": "u32", "k": "u32"}
+    assert simplify(expr, names) == "rotl(x, k)"
+    assert "rotl" not in simplify(expr, names, options=Options(rules="op rotl(x: u32, k: u32) -> u32 = x + k"))
+
+
 def test_a_literal_reads_back_as_the_same_overload():
     options = Options(rules="op f(x: u32, k: u32) -> u32\nop f(x: u32, k: index) -> u32")
     for expr in "f(x, 3)", "f(x, index(3))":
@@ -146,9 +153,9 @@ def test_each_overload_with_no_body_has_a_function_of_its_own():
 
 
 def test_costs_may_be_set_by_name():
-    expr = "x << k % 8 | x >> (8 - k) % 8"
-    for costs in {"spin": 50}, lambda op, type_, constant: 50 if op == "spin" else None:
-        assert "spin" not in simplify(expr, x="u8", k="u8", options=Options(rules=BODIES, costs=costs))
+    for costs in None, {"pair": 50}, lambda op, type_, constant: 50 if op == "pair" else None:
+        answer = simplify("x * x + k * k", x="u8", k="u8", options=Options(rules=BODIES, costs=costs))
+        assert ("pair" in answer) == (costs is None)
 
 
 @both_engines
@@ -373,3 +380,9 @@ def test_functions_that_are_opened_as_selects_keep_their_values(type_):
     result = optimize(kernel, target="c", float="strict")
     assert "round" not in result.text()
     Library([result.c()]).check(kernel, {"a": a, "b": b, "out": np.zeros((4, len(a)), a.dtype), "n": len(a)})
+
+
+def test_a_call_on_a_tile_reads_back_from_a_graph():
+    text = "def k(x: u32[4], k: u32):\n    x[arange(4)] = spin(x[arange(4)], k)"
+    result = optimize(parse_kernel(text, rules=BODIES), rules=BODIES)
+    assert optimize(parse_graph(result.json()), rules=BODIES).text() == result.text()
