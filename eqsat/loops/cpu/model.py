@@ -4,21 +4,26 @@ An iteration takes as long as the slowest of its arithmetic, its accesses, and t
 The figures are those of recent x86 and Arm cores, which agree to within the margin that a change must win by.
 """
 
-from eqsat.ir.kernel import Access, Block, For, If, Load, Store, declared, read, written
+from collections.abc import Iterator
+from math import prod
+
+from eqsat.ir.kernel import Access, Block, Effect, For, If, Load, Store, declared, read, written
 from eqsat.ir.ops import DIVISIONS, LIBRARY
 from eqsat.ir.types import INDEX
 from eqsat.ir.values import TRUE, Value, postorder
 from eqsat.loops.independence import carried
-from eqsat.loops.nests import accesses, is_independent, is_lane_loop, loops_in, uses, values_in
+from eqsat.loops.nests import accesses, is_independent, is_lane_loop, loops_in, uses
 from eqsat.loops.site import Site
 from eqsat.loops.strides import stride
 
 MARGIN = 1.25  # how much faster a new shape must look, since the model is no closer than that
+TIE = 1.05  # shapes that are this close are as good as one another
 LARGE = 512  # the guess at a run-time size: the loops that matter are long, and short ones lose little
+_AWKWARD = (20, 150)  # run-time sizes at which a shape must do well: a short row, and a long one, neither whole vectors
 
 MOST_SIZE = 600  # of a nest that is copied
 VECTORS = 4  # side by side in a tile: enough to hide most of a sum's latency, and few enough for short rows
-_MOST_UNROLLED = 6  # the rows of a tile, or the side of a window
+MOST_UNROLLED = 6  # the rows of a tile, or the side of a window
 OPERATION = 0.25  # two vector units, each of which multiplies and adds at once
 LOAD, STORE = 0.5, 1.0
 _GATHER = 0.25  # more for each element that is moved into a lane or out of one
@@ -31,6 +36,14 @@ _DIVISION_LATENCY = 14.0
 
 def with_large_sizes(site: Site) -> Site:
     return site.with_usual_size(LARGE)
+
+
+def gains(old: Block, new: list[Block], site: Site) -> list[float]:
+    """How many times faster each new shape is: the harmonic mean over some sizes, so that a cliff at one counts."""
+    is_fixed = all(each.start.op == each.stop.op == "const" for each in loops_in(old))
+    sites = [site.with_usual_size(size) for size in _AWKWARD[is_fixed:]] if new else []
+    before = [max(cycles(old, each), 1) for each in sites]
+    return [len(sites) / sum(max(cycles(block, each), 1) / was for each, was in zip(sites, before)) for block in new]
 
 
 def lanes(block: Block, site: Site) -> int:
@@ -63,23 +76,33 @@ def _loop(loop: For, site: Site, around: For | None) -> float:
     around = around if is_unrolled else loop
     if loops_in(loop.body):
         each = cycles(loop.body, site.guessing(loop), around)
-        if (copies := _copies(loop.body)) and (is_unrolled or is_independent(loop)):
-            each = min(each, copies * _throughput(loop, trips, site, around))
+        if _is_written_out(loop.body) and (is_unrolled or is_independent(loop)):
+            each = min(each, _throughput(loop, trips, site, around))
     else:
         each = _throughput(loop, trips, site, around)
-    return trips * each if is_unrolled else trips * max(each, latency(loop, site)) + _LOOP
+    if is_unrolled or 0 < _constant_trips(loop) <= MOST_UNROLLED:  # so short a chain overlaps with the next
+        return trips * each
+    return trips * max(each, latency(loop, site)) + _LOOP
 
 
-def _copies(block: Block) -> int:
-    """How many times its innermost code is written out, if all its loops are short enough to unroll. Else 0."""
-    most = 1
-    for loop in loops_in(block):
-        is_constant = loop.start.op == loop.stop.op == "const"
-        trips = len(range(loop.start.data, loop.stop.data, loop.step)[: _MOST_UNROLLED + 1]) if is_constant else 0
-        if not 0 < trips <= _MOST_UNROLLED or not (inner := _copies(loop.body)):
-            return 0
-        most = max(most, trips * inner)
-    return most
+def _is_written_out(block: Block) -> bool:
+    """Whether all its loops are short enough to be unrolled."""
+    return all(0 < _constant_trips(loop) <= MOST_UNROLLED for loop in loops_in(block))
+
+
+def _constant_trips(loop: For) -> int:
+    is_constant = loop.start.op == loop.stop.op == "const"
+    return len(range(loop.start.data, loop.stop.data, loop.step)[: MOST_UNROLLED + 1]) if is_constant else 0
+
+
+def _copies(block: Block, around: tuple[For, ...] = ()) -> Iterator[tuple[Effect, int]]:
+    """Each effect, with how often unrolling writes it out. Copies of a load from one place are one."""
+    for effect in block:
+        is_shared = isinstance(effect, Load) and effect.subscripts
+        moving = [each for each in around if not is_shared or uses(effect.operands, {each.variable})]
+        yield effect, prod(map(_constant_trips, moving))
+        for inner in effect.blocks:
+            yield from _copies(inner, (*around, effect) if isinstance(effect, For) else around)
 
 
 def is_vectorized(loop: For, site: Site) -> bool:
@@ -92,21 +115,32 @@ def is_vectorized(loop: For, site: Site) -> bool:
 
 def _throughput(loop: For, trips: int, site: Site, around: For | None) -> float:
     width = lanes(loop.body, site) if is_vectorized(loop, site) else 1
-    share = -(-trips // width) / trips  # of a vector instruction, for each iteration
+    share = _instructions(trips, width, is_lane_loop(loop)) / trips  # of one, for each iteration
+    effects = list(_copies(loop.body))
+    counts = {value: n for each, n in sorted(effects, key=lambda pair: pair[1]) for value in postorder(each.operands)}
     arithmetic = 0.0
-    for value in values_in(loop.body):
+    for value, count in counts.items():
         if value.op in LIBRARY:
-            arithmetic += _CALL
+            arithmetic += _CALL * count
         elif value.op in ("div", "sqrt"):
-            arithmetic += _DIVISION * share * (2 if width > 1 else 1)
+            arithmetic += _DIVISION * share * (2 if width > 1 else 1) * count
         elif value.args and value.args[-1].type is not INDEX:
-            arithmetic += _DIVISION if value.op in DIVISIONS else OPERATION * share
+            arithmetic += (_DIVISION if value.op in DIVISIONS else OPERATION * share) * count
     memory = 0.0
-    for access in accesses(loop.body):
-        is_register = access.buffer.space == "local" and is_lane_loop(loop)
-        if access.subscripts and not (is_register and around and not uses(access.subscripts, {around.variable})):
-            memory += _access(access, loop, trips, share, site, around)
+    for access, count in effects:
+        if isinstance(access, Access) and access.subscripts:
+            is_register = access.buffer.space == "local" and is_lane_loop(loop)
+            if not (is_register and around and not uses(access.subscripts, {around.variable})):
+                memory += _access(access, loop, trips, share, site, around) * count
     return max(arithmetic, memory)
+
+
+def _instructions(trips: int, width: int, are_lanes: bool) -> int:
+    """What is left over takes ever narrower vectors if it is lanes. A compiler tries one of half the width."""
+    whole, rest = divmod(trips, width)
+    if are_lanes:
+        return whole + (rest // 4).bit_count() + rest % 4
+    return whole + sum(divmod(rest, max(1, width // 2)))
 
 
 def _access(access: Access, loop: For, trips: int, share: float, site: Site, around: For | None) -> float:

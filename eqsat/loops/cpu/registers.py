@@ -1,58 +1,48 @@
 """Register tiles for independent loops, straight from memory, with a last tile that overlaps the one before."""
 
-from collections.abc import Callable
+from math import ceil
+from typing import NamedTuple
 
 from eqsat.ir.exits import early_exit
-from eqsat.ir.kernel import Block, Declare, For, Load, While, declared, name_of, read, walk, written
+from eqsat.ir.kernel import Block, Declare, For, Load, While, declared, read, walk, written
 from eqsat.ir.ops import LIBRARY
-from eqsat.ir.values import ZERO, apply, const
-from eqsat.loops.cpu.model import MOST_SIZE
-from eqsat.loops.cpu.order import LANES, TINY, holds_lanes, is_tiny, reuse, weighted_accesses
-from eqsat.loops.cpu.stripmine import can_repeat, covering, in_tiles
+from eqsat.ir.values import Value, const
+from eqsat.loops.cpu import model
+from eqsat.loops.cpu.model import MOST_SIZE, MOST_UNROLLED, VECTORS
+from eqsat.loops.cpu.order import TINY, holds_lanes, is_tiny, reuse, weighted_accesses
+from eqsat.loops.cpu.stripmine import can_repeat, in_tiles
 from eqsat.loops.jam import jammed
-from eqsat.loops.nests import is_independent, loops_in, size, values_in
+from eqsat.loops.nests import is_independent, is_lane_loop, loops_in, size, values_in
 from eqsat.loops.site import Site, within
 from eqsat.loops.strides import stride
 
 _MOST_SCRATCH = 256  # elements of each lane's own
-_LONG = 256  # a loop this long has too few iterations left over to matter
-_ROWS = (4, 5, 6, 3, 2)  # how many iterations share loads, best first
-_CHAINS = 8  # reductions that run side by side only to hide the latency of each
+
+
+class _Tiles(NamedTuple):
+    width: int
+    entered: set[Value]  # the variables of the loops that the lanes pass through together
 
 
 def tile(loop: For, site: Site) -> Block | None:
+    """A loop's accesses decide which kind of tile suits it, and the model how large."""
     if not is_independent(loop) or loop.step != 1 or not fits(loop, site):
         return None
     if holds_lanes(loop, site):
-        return _vectors(loop, site)
+        return _best(loop, _lanes(loop, site), site)
     inner = [each for each in loops_in(loop.body) if is_independent(each)]
-    shared = all(holds_lanes(each, site) for each in inner) and reuse(loop, inner, loop.body, site)
-    chains = [each for each in loop.body if isinstance(each, For) and _is_chain(each, site)]
-    if not shared and not chains:
-        return None
-    kept = {each.variable for each in chains}
+    shares = all(holds_lanes(each, site) for each in inner) and reuse(loop, inner, loop.body, site)
+    chains = {each.variable for each in loop.body if isinstance(each, For) and _is_chain(each, site)}
     loop, before = within(loop, site, tile), loop
-    if loop == before and not any(each.type.is_float for each in written(loop.body)):
-        return None  # rows side by side would keep a compiler from vectorizing a sum of integers
-    if shared:
-        trips = site.constant(loop.trips)
-        rows = next((rows for rows in _ROWS if trips and trips % rows == 0 and (rows > 2 or trips == 2)), _ROWS[0])
-        return _tiles(loop, rows, site, lambda _: True) or (loop,)
-    return _tiles(loop, _CHAINS, site, lambda inner: inner.variable in kept) or (loop,)
+    # Rows side by side would keep a compiler from vectorizing a sum of integers.
+    if shares and (loop != before or any(each.type.is_float for each in written(loop.body))):
+        return _best(loop, _rows(loop, site), site) or (loop,)
+    return _best(loop, [_Tiles(site.machine.chains, chains)] if chains else [], site) or (loop,)
 
 
 def fits(loop: For, site: Site) -> bool:
-    return (
-        size(loop.body) <= MOST_SIZE and _scratch(loop, site) <= _MOST_SCRATCH and site.has_room(loop.start, loop.stop)
-    )
-
-
-def _scratch(loop: For, site: Site) -> int:
-    return sum(site.constant(each.buffer.size) or 0 for each in walk(loop.body) if isinstance(each, Declare))
-
-
-def _calls_library(block: Block) -> bool:
-    return any(value.op in LIBRARY for value in values_in(block))
+    scratch = sum(site.constant(each.buffer.size) or 0 for each in walk(loop.body) if isinstance(each, Declare))
+    return size(loop.body) <= MOST_SIZE and scratch <= _MOST_SCRATCH and site.has_room(loop.start, loop.stop)
 
 
 def _is_chain(loop: For, site: Site) -> bool:
@@ -62,56 +52,61 @@ def _is_chain(loop: For, site: Site) -> bool:
     return not busy and any(buffer.type.is_float and not buffer.shape for buffer in carried)
 
 
-def _vectors(loop: For, site: Site) -> Block | None:
-    trips, usual = site.constant(loop.trips), site.usual_trips(loop)
+def _calls_library(block: Block) -> bool:
+    return any(value.op in LIBRARY for value in values_in(block))
+
+
+def _lanes(loop: For, site: Site) -> list[_Tiles]:
+    """Vectors if the busiest loads are close together, and else enough sums side by side to hide their latency."""
+    trips, lanes = site.constant(loop.trips), model.lanes(loop.body, site)
     inner = [each for each in loops_in(loop.body) if not (is_independent(each) and is_tiny(each, site))]
-    if usual <= TINY or any(isinstance(each, While) for each in walk(loop.body)) or any(map(early_exit, inner)):
-        return None
+    if site.usual_trips(loop) <= TINY or any(isinstance(each, While) for each in walk(loop.body)):
+        return []
     loads = [(load, weight) for load, weight in weighted_accesses(loop.body, site) if isinstance(load, Load)]
     heaviest = max((weight for _, weight in loads), default=1)
     steps = [stride(load, loop, site) for load, weight in loads if weight == heaviest]
-    contiguous = all(step is not None and abs(step) <= TINY for step in steps) and not _calls_library(loop.body)
-    if not inner:
-        if not contiguous or (trips and (trips > _LONG or trips % LANES == 0)) or not can_repeat(loop):
-            return None
-        return _tiles(loop, LANES if usual >= LANES else LANES // 2, site, lambda _: False)
-    if not contiguous:
+    if any(step is None or abs(step) > TINY for step in steps) or _calls_library(loop.body):
         chains = {each.variable for each in inner if _is_chain(each, site)}
-        around = {each.variable for each in inner if any(deeper.variable in chains for deeper in loops_in((each,)))}
-        return (
-            _tiles(loop, min(_CHAINS, trips or _CHAINS), site, lambda each: each.variable in around) if chains else None
-        )
-    deepest = {each.variable for each in inner if not loops_in(each.body)}
-    if (
-        _scratch(loop, site) <= LANES
-        and any(step and abs(step) > 1 for step in steps)
-        and all(is_tiny(each, site) for each in inner if each.variable in deepest)
-    ):
-        # Compilers vectorize strided loads well only in a long loop that loads their neighbours too.
-        return _strips(loop, site, lambda each: each.variable not in deepest)
-    lanes = LANES if usual >= LANES else LANES // 2 if usual >= LANES // 2 else usual
-    if (usual >= 3 * LANES and all(load.buffer.type.bits <= 16 for load, _ in loads)) or (
-        trips and heaviest > LANES and -trips % (2 * LANES) <= -trips % LANES + trips // 8 and trips >= 2 * LANES
-    ):
-        lanes *= 2
-    return _tiles(loop, lanes, site, lambda each: each.variable in {one.variable for one in inner})
+        around = {each.variable for each in inner if any(deep.variable in chains for deep in loops_in((each,)))}
+        return [_Tiles(min(site.machine.chains, trips or site.machine.chains), around)] if chains else []
+    one = min(lanes, 1 << site.usual_trips(loop).bit_length() - 1)
+    if not inner:  # a compiler does as well, but for what is left over
+        is_ragged = not trips or (trips % lanes and trips < lanes * lanes)
+        return [_Tiles(one, set())] if is_ragged and can_repeat(loop) else []
+    widths = [
+        one,
+        *(lanes * vectors for vectors in range(2, VECTORS + 1)),
+        *([trips] if trips and trips < lanes else []),
+    ]
+    return [_Tiles(width, {each.variable for each in inner}) for width in widths]
 
 
-def _strips(loop: For, site: Site, enter: Callable[[For], bool]) -> Block:
-    """Long tiles, of which the last is cut short."""
-    site.note(loop, f"runs in strips of {_LONG}")
-    number, lane, width = site.fresh(name_of(loop.variable)), site.fresh("lane"), const(_LONG)
-    first = apply("add", loop.start, apply("mul", number, width))
-    count = apply("min", apply("sub", loop.stop, first), width)
-    body = site.substituted(loop.body, {loop.variable: apply("add", first, lane)})
-    body = jammed(body, lane, count, min(_LONG, max(1, site.oracle.bounds(loop.trips)[1])), enter)
-    return (For(loop.kind, number, ZERO, covering(loop, width), 1, body, place=loop.place),)
-
-
-def _tiles(loop: For, lanes: int, site: Site, enter: Callable[[For], bool]) -> Block | None:
-    if site.oracle.bounds(loop.trips)[1] < lanes:
-        return None
-    site.note(loop, f"runs in tiles of {lanes}")
-    return in_tiles(
-        loop, lanes, site, lambda body, lane: jammed(body, lane, const(lanes), lanes, enter), overlap=lanes > max(_ROWS)
+def _rows(loop: For, site: Site) -> list[_Tiles]:
+    """As many as the registers hold, beside the vectors that they share."""
+    inner = loops_in(loop.body)
+    vectors = ceil(
+        max((each.stop.data for each in inner if is_lane_loop(each)), default=1) / model.lanes(loop.body, site)
     )
+    most = min(MOST_UNROLLED, (site.machine.registers - 2) // vectors - 1)
+    return [_Tiles(rows, {each.variable for each in inner}) for rows in range(2, most + 1)]
+
+
+def _best(loop: For, options: list[_Tiles], site: Site) -> Block | None:
+    """Of tiles that are as good as one another, the first."""
+    options = [each for each in options if each.width <= site.oracle.bounds(loop.trips)[1]]
+    if not options or any(map(early_exit, loops_in(loop.body))):
+        return None
+    blocks = [_tiled(loop, each, site) for each in options]
+    gains = model.gains((loop,), blocks, site) if blocks[1:] else [1.0]
+    best = next(at for at, gain in enumerate(gains) if gain * model.TIE >= max(gains))
+    site.note(loop, f"runs in tiles of {options[best].width}")
+    return blocks[best]
+
+
+def _tiled(loop: For, tiles: _Tiles, site: Site) -> Block:
+    """A few rows that are left over cost less than a tile of them."""
+
+    def fill(body: Block, lane: Value) -> Block:
+        return jammed(body, lane, const(tiles.width), tiles.width, lambda each: each.variable in tiles.entered)
+
+    return in_tiles(loop, tiles.width, site, fill, overlap=tiles.width > MOST_UNROLLED or holds_lanes(loop, site))
