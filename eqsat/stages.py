@@ -140,8 +140,11 @@ def straight(kernel: Kernel, context: Context) -> Kernel:
 
 
 def tidy(kernel: Kernel, context: Context) -> Kernel:
-    """A quick simplification, whose results the next pass reads."""
-    return simplify_kernel(kernel, context.settings.for_tidying(), context.changes)
+    """A quick simplification, whose results the next pass reads. Those before it leave it half a reserve of work."""
+    settings = context.settings.for_tidying()
+    if work := settings.work.get(settings.effort):
+        work.grant(max(0, settings.effort.reserve // 2 - work.left))
+    return simplify_kernel(kernel, settings, context.changes)
 
 
 def unwrapped(kernel: Kernel, context: Context) -> Kernel:

@@ -1,10 +1,11 @@
 """Moves a test that an innermost loop cannot change out of it, with a copy of the loop for each outcome."""
 
 from eqsat.ir.kernel import Block, For, If, Load, walk
-from eqsat.ir.values import Value, all_of, conjuncts
+from eqsat.ir.values import FALSE, TRUE, all_of, negation
 from eqsat.loops.cpu.order import TINY, is_tiny
 from eqsat.loops.nests import defined, loops_in, size, uses, values_in
 from eqsat.loops.site import Site
+from eqsat.loops.thresholds import outcomes
 
 _MOST_SIZE = 200  # of a body that is copied
 
@@ -19,11 +20,10 @@ def unswitch(loop: For, site: Site) -> Block | None:
     tests += [value.args[0] for value in values_in(loop.body) if value.op == "select" and value.type.is_float]
     inside = defined((loop,))
     for test in tests:
-        if fixed := [part for part in _parts(test) if not uses([part], inside) and site.constant(part) is None]:
+        parts = max(outcomes(test), outcomes(test, False), key=len)  # of whichever way it is a conjunction
+        if fixed := [each for each in parts if not uses(each[:1], inside) and site.constant(each[0]) is None]:
             site.note(loop, "has a test moved out of it")
-            return (If(all_of(fixed), (loop,), (loop,), place=loop.place),)
+            known = site.substituted((loop,), {part: TRUE if truth else FALSE for part, truth in fixed})
+            condition = all_of(part if truth else negation(part) for part, truth in fixed)
+            return (If(condition, known, (loop,), place=loop.place),)
     return (loop,)
-
-
-def _parts(test: Value) -> list[Value]:
-    return conjuncts(test.args[0] if test.op == "not" else test)
