@@ -147,6 +147,14 @@ def tidy(kernel: Kernel, context: Context) -> Kernel:
     return simplify_kernel(kernel, settings, context.changes)
 
 
+def saturated(kernel: Kernel, context: Context) -> Kernel:
+    """What loop passes leave has idle tests and loops, which must go even if its values then cost a little more."""
+    settings = context.settings
+    if context.notes:
+        settings = replace(settings, effort=replace(settings.effort, final=False))
+    return simplify_kernel(kernel, settings, context.changes)
+
+
 def unwrapped(kernel: Kernel, context: Context) -> Kernel:
     """Tensor compilers let a padded subscript wrap around. Only the late rules see that its mask rules that out."""
     masked = [each for each in walk(kernel.body) if isinstance(each, Load) and each.guard is not TRUE]

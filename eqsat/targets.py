@@ -44,7 +44,6 @@ from eqsat.loops.ranges import renumber
 from eqsat.loops.sequential import on_one_core, sequential
 from eqsat.loops.whole import whole
 from eqsat.saturate.analysis.oracle import RangeOracle
-from eqsat.saturate.kernels import simplify_kernel
 from eqsat.stages import Stage, approximation, each_loop, is_small, shaping, tidied
 from eqsat.tiles.lower import lower_tiles
 
@@ -63,7 +62,7 @@ _CONVERGE = Stage("converge", lambda kernel, _: converged(kernel, RangeOracle())
 _SEQUENTIAL = Stage("sequential", lambda kernel, context: sequential(kernel, context.levels, RangeOracle()))
 _PHASES = Stage("phases", lambda kernel, _: on_one_core(kernel, RangeOracle()))
 _TEAM = Stage("team", lambda kernel, context: launchable(kernel, RangeOracle(), context.notes))
-_SATURATE = Stage("saturate", lambda kernel, context: simplify_kernel(kernel, context.settings, context.changes))
+_SATURATE = Stage("saturate", s.saturated)
 # Before reciprocals, so that the divisions that it removes are not counted as sharing a divisor.
 _HORNER = approximation(
     "horner", lambda kernel, context: use_horner_forms(kernel, context.settings.costs), "reassociate", "finite"
