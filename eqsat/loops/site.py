@@ -8,7 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from eqsat.ir.cost import USUAL_TRIPS
-from eqsat.ir.kernel import Assume, Block, Effect, For, If, Kernel, While, map_values, name_of
+from eqsat.ir.kernel import Assume, Block, Effect, For, If, Kernel, While, computed, map_values, name_of
 from eqsat.ir.machine import MACHINES, Machine
 from eqsat.ir.oracle import Oracle
 from eqsat.ir.polynomials import Polynomial
@@ -47,6 +47,7 @@ class Site:
     facts: tuple[Value, ...]  # that the oracle was given, outermost first
     around: tuple[For, ...] = ()
     usual_size: int = USUAL_TRIPS  # the guess at one that is known only at run time
+    shifts: frozenset[Value] = frozenset()  # the parameters that move a position between two borders, and so are small
     polynomials: dict[Value, Polynomial] = field(default_factory=dict)
     numbers: Iterator[int] = field(default_factory=count)
     work: Work = field(default_factory=lambda: Work(WALKS))  # of the whole pass
@@ -57,7 +58,7 @@ class Site:
         notes = [] if notes is None else notes
         site = Site(blank, blank, {}, dict(kernel.labels), notes, machine, ())
         site.questions.grant(_QUESTIONS_A_LOOP * len(loops_in(kernel.body)))
-        return site.given(kernel.facts)
+        return replace(site, shifts=_shifts(kernel, site)).given(kernel.facts)
 
     @property
     def depth(self) -> int:
@@ -98,7 +99,8 @@ class Site:
             is_share = each.op in ("floordiv", "tdiv") and each.args[1].op == "var" and not uses([each], self.counters)
             if (each.op == "var" or is_share) and each.type is INDEX and each not in guesses:
                 low, high = self.oracle.bounds(each)
-                guesses[each] = const(max(low, min(self.usual_size, high)))
+                guess = 0 if each in self.shifts and low < 0 else self.usual_size
+                guesses[each] = const(max(low, min(guess, high)))
         low, high = self.blank.bounds(rebuild(value, guesses))
         return low if low == high else None
 
@@ -140,6 +142,18 @@ class Site:
         where = f"line {loop.place.line}: " if loop.place and loop.place.line else ""
         if (note := f"{where}loop {name_of(loop.variable)} {what}") not in self.notes:
             self.notes.append(note)
+
+
+def _shifts(kernel: Kernel, site: Site) -> frozenset[Value]:
+    """One test adds such a parameter to a loop's variable, and another takes both away."""
+    counters, signs = {loop.variable for loop in loops_in(kernel.body)}, set[tuple[Value, int]]()
+    tests = postorder(computed(kernel.body)) if kernel.scalars else []
+    for test in tests:
+        if test.op in ("lt", "le") and test.args[0].type is INDEX and site.work.affords(test):
+            terms = (site.polynomial(test.args[1]) - site.polynomial(test.args[0])).terms
+            if any(atom in counters for monomial in terms for atom in monomial):
+                signs.update((each, terms[each,]) for each in kernel.scalars if (each,) in terms)
+    return frozenset(each for each in kernel.scalars if {(each, 1), (each, -1)} <= signs)
 
 
 # Gives what replaces a loop, or None to leave it and look at the loops inside.

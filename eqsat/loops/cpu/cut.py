@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 
-from eqsat.ir.kernel import Block, For, Load, walk
+from eqsat.ir.kernel import Block, For
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import ZERO, Value, apply, const, variables
 from eqsat.loops.cpu.boxes import band_of, box_of
 from eqsat.loops.cpu.order import LANES, holds_lanes
 from eqsat.loops.nests import defined, is_lane_loop, loops_in, size, uses, values_in
 from eqsat.loops.site import Site
-from eqsat.loops.thresholds import extreme, margins, outcomes, threshold
+from eqsat.loops.thresholds import extreme, margins, threshold
 
 _MOST_SIZE = 400  # of a body that is copied
 _MOST_PIECES = 4
@@ -57,16 +57,13 @@ def peel(loop: For, site: Site) -> Block | None:
 
 
 def _edges(loop: For, start: int, stop: int, site: Site) -> tuple[list[Value], list[Value]]:
-    """Where the interior may begin and end. There masks hold, and other tests go as they do at the middle."""
+    """Where the interior may begin and end: each test goes one way throughout, as it does at the middle."""
     inner, inside, here = loops_in(loop.body), defined(loop.body), site.inside(loop)
     for each in inner:
         here = here.inside(each) if site.oracle.holds(each.runs) else here
     lows: dict[Value, None] = {}
     highs: dict[Value, None] = {}
-    guards = (each.guard for each in walk(loop.body) if isinstance(each, Load))
-    needed = {pair for guard in guards for pair in outcomes(guard) if pair[0].op in ("lt", "le")}
     for value in values_in(loop.body):
-        ways = [truth for truth in (False, True) if (value, truth) in needed]
         if value.op in ("floordiv", "mod") and value.type is INDEX and not _wraps_once(value, here):
             continue
         for margin in margins(value):
@@ -89,8 +86,7 @@ def _edges(loop: For, start: int, stop: int, site: Site) -> tuple[list[Value], l
                 apply("le", loop.stop, earliest)
             ):
                 continue
-            is_mask = len(ways) == 1 and site.constant(latest) is None  # so its place is only a guess
-            if edges[0].rising == ways[0] if is_mask else first + last < start + stop:
+            if first + last < start + stop:
                 lows[latest] = None
             else:
                 highs[earliest] = None

@@ -74,7 +74,8 @@ def _lanes(loop: For, site: Site) -> list[_Tiles]:
         is_ragged = not trips or (trips % lanes and trips < lanes * lanes)
         return [_Tiles(one, set())] if is_ragged and can_repeat(loop) else []
     fewest = site.oracle.bounds(loop.trips)[0]  # a loop that is shorter than its tile has no lanes at all
-    widths = [one, *range(2 * lanes, min(VECTORS * lanes, fewest) + 1, lanes), *([trips] if trips and trips < lanes else [])]
+    widths = [one, *range(2 * lanes, min(VECTORS * lanes, fewest) + 1, lanes)]
+    widths += [trips] if trips and trips < lanes else []
     return [_Tiles(width, {each.variable for each in inner}) for width in widths]
 
 
