@@ -54,4 +54,5 @@ class Server:
         if self.form == "json":
             return show_graph(result.kernel, result.axioms, one_line=True)
         text = result.text() if self.form == "kernel" else getattr(result, self.form)()
-        return json.dumps({"id": row_id(line), self.form: text}) + "\n"
+        errors = {"wrong_bits": [each._asdict() for each in result.errors]} if result.errors else {}
+        return json.dumps({"id": row_id(line), self.form: text} | errors) + "\n"

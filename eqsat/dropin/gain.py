@@ -13,6 +13,8 @@ from eqsat.saturate.kernels import divisions
 def gains(result: Optimized, test: Kernel | None) -> list[str]:
     """What eqsat did that a compiler would not. Tidier arithmetic alone is no gain, since compilers tidy too."""
     before, after = result.original, result.kernel
+    if more_accurate := [str(each) for each in result.errors if each.after != each.before]:
+        return more_accurate
     if test and loop_depth(test.body) >= max(1, loop_depth(before.body)):
         return []  # the test is as long as the work
     found = [note for note in result.notes if not _is_routine(note, before)]

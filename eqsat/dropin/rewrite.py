@@ -121,7 +121,7 @@ def _replaced(unit: Unit, region: Region, options: Options, observe: Observer | 
     if not set(variables(*computed(result.kernel.body))).isdisjoint(reading.unknown_sizes):
         raise Unreadable("the optimized code needs the size of an array, which is not known", place)
     name = f"eqsat_{identifier(region.function.name)}_{place.line}_{place.column}"
-    code = embed.function(replace(result.kernel, name=name), options.float, options.machine)
+    code = embed.function(replace(result.kernel, name=name), result.settings.mode, options.machine)
     without_openmp = region.needs_openmp or parallel_loops(result.kernel, code) < region.parallel_loops
     if without_openmp:
         notes.append("not with OpenMP, since the optimized code would not do what its pragma asks")
