@@ -195,7 +195,7 @@ class ValueReader:
         for id_ in node.args:
             if isinstance(self.things.get(id_), Buffer):
                 raise InputError(f'{id_!r} is a buffer, which only an operation with "effects": true may take')
-        args = [self.tiles.scalar(self.value(id_), "pick one with `lane`") for id_ in node.args]
+        args = [self.value(id_) for id_ in node.args]
         return call(self.foreign.name(node.kind, node.attrs), args, self.foreign.type(node.type))
 
     def tile(self, node: nodes.Tile) -> Value:
