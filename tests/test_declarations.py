@@ -31,7 +31,7 @@ op pair(x: u8, y: u8) -> u8 = x * x + y * y  cost 1
 op flat(i: index, j: index) -> index = i * 8 + j
 op clamp [int, index, float](x: T, low: T, high: T) -> T = min(max(x, low), high)
 op is_even(n: index) -> bool = n % 2 == 0
-spin-twice [u8]: spin(spin(x, a), b) => spin(x, a + b)
+spin-twice [u32]: spin(spin(x, a), b) => spin(x, a + b)
 """
 both_engines = pytest.mark.parametrize("engine", ["default", "plain"])
 
@@ -54,7 +54,7 @@ def command(capsys, *args):
 @pytest.mark.parametrize(
     ("expr", "answer"),
     [
-        ("spin(spin(x, 3), 4)", "spin(x, 7)"),
+        ("spin(spin(w, 3), 4)", "spin(w, 7)"),
         ("spin(x, 0)", "x"),
         ("spin(u8(1), 9)", "u8(2)"),
         ("x * x + k * k", "pair(x, k)"),
@@ -66,7 +66,7 @@ def command(capsys, *args):
 )
 def test_a_body_gives_an_operation_its_meaning(engine, expr, answer):
     options = Options(rules=BODIES, engine=engine)
-    assert simplify(expr, x="u8", k="u8", i=(0, 9), j=(0, 7), options=options) == answer
+    assert simplify(expr, w="u32", x="u8", k="u8", i=(0, 9), j=(0, 7), options=options) == answer
 
 
 def test_an_assumption_is_read_through_a_body():
@@ -350,7 +350,7 @@ def test_the_commands_say_what_rests_on_an_axiom(tmp_path, capsys):
 
 @both_engines
 def test_a_run_is_explained_by_the_names_that_were_declared(engine):
-    recording = record("spin(spin(x, k), -k)", x="u8", k="u8", options=Options(rules=BODIES, engine=engine))
+    recording = record("spin(spin(x, k), -k)", x="u32", k="u32", options=Options(rules=BODIES, engine=engine))
     assert explain(recording).chains[0].steps[0].name == "spin-twice"
     assert why_not(recording, "spin(x, 1)").verdict == "unequal"
     assert "spin(" in view(recording).html()
