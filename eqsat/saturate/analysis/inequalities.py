@@ -106,6 +106,9 @@ class _Search:
         divides = pivot.op in ("floordiv", "mod")
         if pivot.op in INEQUALITIES and (not divides or self.facts.range(pivot.args[1]).lo > 0):
             yield from ((fact, pivot) for fact in INEQUALITIES[pivot.op](pivot, *pivot.args))
+            remainder = self.terms.existing("mod", pivot.type, pivot.args) if pivot.op == "floordiv" else None
+            if remainder in self.facts.known:
+                yield pivot * pivot.args[1] + self.facts.known[remainder].hi - pivot.args[0], pivot
 
     def cases(self, pivot: Term) -> list[tuple[Term, tuple[Term, ...]]]:
         if pivot.op == "select":

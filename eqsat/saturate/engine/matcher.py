@@ -9,12 +9,12 @@ from functools import cache, cached_property, lru_cache
 
 from eqsat.ir.ops import BOUNDS, DIVISIONS, FUNCTIONS, OPS
 from eqsat.ir.types import BOOL, INDEX, FloatMode, Type
-from eqsat.ir.values import Value, apply, conjuncts, postorder, variables
+from eqsat.ir.values import ZERO, Value, apply, conjuncts, postorder, variables
 from eqsat.rules.catalog import Selection
 from eqsat.rules.syntax import Instance, Rule
 from eqsat.saturate.engine.patterns import Finder, compile_patterns, is_number, is_polynomial
 from eqsat.saturate.engine.regroup import factors
-from eqsat.saturate.terms.ring import BY_SIZE, Term, Terms, below
+from eqsat.saturate.terms.ring import BY_SIZE, DIVISIBLE, Term, Terms, below
 
 _MOST_LISTS = 4096  # of candidates: the index corpus asks for a few hundred
 _RARE = {OPS[op].symbol or op: op for op in ("and", "or", "xor", "shl", "shr", *FUNCTIONS)}  # by spelling
@@ -86,7 +86,9 @@ class Rewrite:
         """The operations that an e-graph must have for there to be a match. A negation may be a comparison's."""
         inner = [t for t in below(self.patterns) if t.args and not is_polynomial(t) and t.op != "not"]
         by_size = [(BY_SIZE, t.type) for t in inner if t.op in DIVISIONS and self._varies(t.args[1])]
-        return frozenset([*((t.op, t.type) for t in inner), *by_size])
+        remainders = [each for each in self.instance.patterns if each.op == "mod" and each.type is INDEX]
+        divisible = [(DIVISIBLE, INDEX) for each in remainders if apply("eq", each, ZERO) in self.undecided]
+        return frozenset([*((t.op, t.type) for t in inner), *by_size, *divisible])
 
     def _varies(self, pattern: Term) -> bool:
         """Whether it can match no constant: it is a product of names, or a name that the control holds to that."""

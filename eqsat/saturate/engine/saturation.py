@@ -18,7 +18,7 @@ from eqsat.saturate.engine.journal import Fired, Inside, Part
 from eqsat.saturate.engine.matcher import Rewrite, Rulebook
 from eqsat.saturate.engine.patterns import Match
 from eqsat.saturate.engine.search import Search
-from eqsat.saturate.terms.ring import Term, Terms
+from eqsat.saturate.terms.ring import DIVISIBLE, Term, Terms
 
 _MOST_DETOURS = 4  # steps in a row that leave a term no lighter, and are followed all the same
 _FURTHEST = 2  # levels of operands at which that is done, since each multiplies the work
@@ -126,12 +126,17 @@ class Saturation:
                 self._visit_forms(term, away, only_sums=True)
 
     def _visit_divisibility(self) -> None:
-        """An assumed `x % d == 0` puts the remainder in a constant's class, where it must still meet the rules."""
+        """An assumed `x % d == 0` puts the remainder in the class of 0, where it must still meet the rules.
+
+        So must those by a size that follow from it. By constants, too many follow.
+        """
         classes = self.classes
         for root in self.roots:
-            if _is_by_size(root) and (leader := classes.find(root)).op == "const":
-                for member in filter(_is_by_size, classes.members[leader]):
-                    if member not in self._visited and classes.repair(member):
+            if root.op == "mod" and (zero := classes.find(root)) is self.terms.const(0, root.type):
+                classes.heads |= {(DIVISIBLE, INDEX)}
+                for member in classes.members[zero]:
+                    is_wanted = member is root or (member.op == "mod" and member.args[1].op != "const")
+                    if is_wanted and member not in self._visited and classes.repair(member):
                         self._visited[member] = _FURTHEST + 1
                         self._queue += [(arg, 0) for arg in member.args]
                         self._try(member)
@@ -287,10 +292,6 @@ class Saturation:
             if journal:
                 journal.link(term, whole, Inside(around, [Part(left, right)]))
             classes.merge(term, whole)
-
-
-def _is_by_size(term: Term) -> bool:
-    return term.op == "mod" and term.args[1].op != "const"
 
 
 def _is_in_normal_form(term: Term) -> bool:

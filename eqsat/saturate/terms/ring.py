@@ -32,7 +32,8 @@ _WEIGHTS |= {"ge0": 30, "eq0": 30, "and": 30, "or": 30, "not": 10, "shr": 500, "
 _BY_VARIABLE = 3000  # a run-time divisor outweighs several constant ones, as it outprices them
 
 BITWISE = ("and", "or", "xor")
-BY_SIZE = "division by a run-time size"  # rules are sifted as if it were an operation, since many are for nothing else
+# Rules are sifted by these as they are by operations, since many are for nothing else.
+BY_SIZE, DIVISIBLE = "a division by a run-time size", "a remainder that is assumed to be 0"
 
 Parts = tuple[tuple["Term", int], ...]
 
