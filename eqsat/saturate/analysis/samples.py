@@ -13,6 +13,7 @@ from eqsat.saturate.terms.ring import Term
 
 _POINTS = 24  # about as dear as a few eliminations, and some are left once the conditions have had their pick
 _NEAR = 1 << 12  # how far from zero an unbounded variable is drawn
+_SMALL = 16  # the same at a second try, which draws a C `int` so too
 _STRUCTURAL = ("times", "ge0", "eq0", "select", "cast")
 
 
@@ -21,11 +22,34 @@ class Samples:
         self._bounds = bounds
         self._values: dict[Term, list[int]] = {}
         self._valid: list[int] = []
+        self._near = _NEAR
 
     def keep(self, conditions: Sequence[Term]) -> None:
         """Use the points at which the conditions hold. Working that out may ask for samples, and finds none."""
+        valid = self._meeting(conditions)
+        if not valid:  # as under many loops with run-time bounds, where chance alone finds none
+            self._values, self._near = {}, _SMALL
+            for condition in conditions:
+                self._steer(condition)
+            valid = self._meeting(conditions)
+        self._valid = valid
+
+    def _meeting(self, conditions: Sequence[Term]) -> list[int]:
         truths = [self._at(condition) for condition in conditions]
-        self._valid = [point for point in range(_POINTS) if all(truth[point] for truth in truths)]
+        return [point for point in range(_POINTS) if all(truth[point] for truth in truths)]
+
+    def _steer(self, condition: Term) -> None:
+        """Where an inequality fails, its newest variable moves just far enough, if its bounds allow."""
+        parts = condition.args[0].parts if condition.op == "ge0" else ()
+        variables = [(atom, factor) for atom, factor in parts if not atom.args]
+        if not variables or min(margins := self._at(condition.args[0])) >= 0:
+            return
+        variable, factor = max(variables, key=lambda part: part[0].number)
+        lo, hi, stride = self._bounds(variable)
+        step = (stride or 1) * (1 if factor > 0 else -1)
+        moved = [old - min(0, margin // (step * factor)) * step for old, margin in zip(self._at(variable), margins)]
+        self._values = {term: values for term, values in self._values.items() if not term.leaves & variable.leaves}
+        self._values[variable] = [min(max(lo, value), hi) for value in moved]
 
     def least(self, term: Term, default: int = 0) -> int:
         """The least value seen, or the default if no point met the conditions."""
@@ -55,8 +79,8 @@ class Samples:
                 return list(map(meaning, zip(*operands)))
             return reduce(lambda left, right: list(map(meaning, zip(left, right))), operands)
         lo, hi, stride = self._bounds(term)
-        if hi - lo > _NEAR << 20:
-            lo, hi, stride = max(lo, min(hi, 0) - _NEAR), min(hi, max(lo, 0) + _NEAR), 1
+        if hi - lo > self._near << 20:
+            lo, hi, stride = max(lo, min(hi, 0) - self._near), min(hi, max(lo, 0) + self._near), 1
         steps = (hi - lo) // (stride or 1) + 1
         return [lo + int(fraction * steps) * stride for fraction in _fractions(term.number % 64)]
 
