@@ -109,7 +109,9 @@ class Facts:
             least, most, step = cached.get(atom) or self.range(atom)
             if factor < 0:
                 least, most = most, least
-            lo, hi, stride = lo + least * factor, hi + most * factor, gcd(step * factor, stride)
+            lo, hi = lo + least * factor, hi + most * factor
+            if stride != 1:
+                stride = gcd(step * factor, stride)
         total = Range(lo, hi, stride)
         if term.type.wraps:
             return ranges.wrapped(total, term.type)

@@ -174,7 +174,8 @@ class Classes:
 
     def _superseded(self, term: Term) -> bool:
         """Merge the term with itself over its operands' leaders, if that is another term."""
-        leaders = [self.add(arg) for arg in term.args]
+        parents = self._parents
+        leaders = [arg if parents.get(arg) is arg else self.add(arg) for arg in term.args]
         rebuilt = self.terms.with_args(term, leaders)
         if rebuilt is term:
             return False

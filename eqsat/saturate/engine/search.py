@@ -41,6 +41,8 @@ class Search:
     def sums(self, term: Term) -> Sequence[Term]:
         """The term, and the equal ones in which an atom shows that it has lost."""
         leader = self.find(term)
+        if term.op != "sum" and leader not in self.classes.former:
+            return (term,)
         members = self.classes.members.get(leader, ()) if term.op == "sum" else ()
         atoms = [member for member in members if member.op != "sum"]
         return self.spend([term, *atoms, *self.classes.former.get(leader, ())])

@@ -245,6 +245,9 @@ class Terms:
         """`base + other * factor`."""
         term = self._sums.get(key := (base, factor, other))
         if term is None:
+            if isinstance(other, int) and base.type is INDEX:
+                term = self._sums[key] = self.of_parts(INDEX, base.parts, base.constant + other * factor)
+                return term
             coefficients, constant = dict(base.parts), other
             if isinstance(other, Term):
                 constant = other.constant
@@ -273,10 +276,15 @@ class Terms:
 
     def divide(self, term: Term, by: Sequence[Term], k: int = 1) -> tuple[Term, Term]:
         """The quotient and remainder by a monomial: `k` times the product of `by`. No coefficient is split."""
+        if not by and term.type is INDEX:
+            whole, left = divmod(term.constant, k)
+            multiples = tuple([(atom, j // k) for atom, j in term.parts if not j % k])
+            others = tuple([part for part in term.parts if part[1] % k])
+            return self.of_parts(INDEX, multiples, whole), self.of_parts(INDEX, others, left)
         quotient, rest = {}, []
         for atom, j in term.parts:
-            if j % k == 0 and (others := cofactors(atom, by)) is not None:
-                quotient[self.product(term.type, others)] = j // k
+            if j % k == 0 and (factors := cofactors(atom, by)) is not None:
+                quotient[self.product(term.type, factors)] = j // k
             else:
                 rest.append((atom, j))
         whole, left = (quotient.pop(self.const(1, term.type), 0), term.constant) if by else divmod(term.constant, k)
