@@ -36,7 +36,9 @@ def test_input_past_a_limit_is_refused(case, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # each would reserve memory
     line = [sys.executable, "-m", "eqsat.cli", command, name]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, preexec_fn=confine)
-    assert done.returncode == 2, done.stderr[-2000:]
-    assert name in done.stderr
-    assert cause in " ".join(done.stderr.split())
+    # `prove` reports a rule that it cannot read among its verdicts, and goes on.
+    status, report = (1, done.stdout) if command == "prove" else (2, done.stderr)
+    assert done.returncode == status, done.stderr[-2000:]
+    assert name in report
+    assert cause in " ".join(report.split())
     assert "Traceback" not in done.stderr

@@ -87,6 +87,11 @@ def test_a_product_that_reads_what_it_has_just_written_is_not_packed():
     assert not did(shaped(kernel(SQUARES, *lines), [{"n": 11}], cpu="sse2"), PANELS)
 
 
+def test_lanes_enter_only_the_part_of_a_distributed_loop_that_allows_them():
+    lines = nest(["i n", "j n"], "y[j // 3] += a[i, j]", "c[i, j] = c[i, max(j - 1, 0)] * 0.5 + b[i, j]")
+    shaped(kernel(SQUARES, *lines), [{"n": 19}], cpu="avx512")
+
+
 def test_an_inner_loop_goes_on_seeing_the_sum_as_the_outer_one_read_it():
     steps = nest(["p n"], "t = s", *nest(["q 2"], "s += a[i, p] * b[p, j] * t"))
     shaped(kernel(SQUARES, *nest(["i n", "j n"], "s = c[i, j]", *steps, "c[i, j] = s")), [{"n": 7}], cpu="sse2")
@@ -195,13 +200,13 @@ PADDED = "(a[c, {0} * y + u - 1, {0} * x + v - 1] if {0} * y + u >= 1 and {0} * 
 def test_a_padded_convolution_of_short_rows_is_one_product_without_masks(step, cache):
     text = layer((12, 7, 7, 4), f"s += {PADDED.format(step)}", "r[o, y, x] = s")
     result = shaped(text, cpu=replace(MACHINES["avx512"], l2_bytes=cache))
-    assert all(did(result, what) for what in ("from a table", "through the rows", PANELS))
+    assert all(did(result, what) for what in ("from a table", "through the rows", "register tiles"))
     assert not any(each.guard.args for each in walk(result.kernel.body) if isinstance(each, Load))
 
 
 def test_a_result_that_is_padded_is_cut_from_its_border():
     text = layer((12, 7, 7, 4), f"s += {PADDED.format(1)} if 1 <= x < 6 else 0.0", "r[o, y, x] = s")
-    assert did(shaped(text, cpu="avx512"), PANELS)
+    assert did(shaped(text, cpu="avx512"), "register tiles")
 
 
 def test_two_products_in_one_body_are_both_packed():

@@ -1,5 +1,7 @@
 import json
 import re
+import sys
+from functools import partial
 from random import Random
 
 import pytest
@@ -77,7 +79,9 @@ def test_a_wrong_expression_is_refused_at_its_column(expr, column, cause):
 
 
 @pytest.mark.parametrize("expr", ["-" * 5000 + "i", "not " * 900 + "p", "i if p else " * 3000 + "i"], ids=len)
-def test_deep_nesting_is_refused(expr):
+def test_deep_nesting_is_refused(expr, request):
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(1000)  # Python's own, which importing tinygrad raises
     with pytest.raises(InputError, match="nested too deeply"):
         parse_problem(expr, VARS)
 

@@ -131,6 +131,7 @@ class _Writer:
             f"s += {element} * x[j]",
             f"y[i] += {element} * x[j]",
             f"y[j] += {element} * s",
+            f"y[j // 2] += {element}",
             f"x[j] += {element} * y[i]",
             f"{self.at('c', 'i', 'j')} = s",
             f"s = max(s, {element})",

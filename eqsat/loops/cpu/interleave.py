@@ -44,9 +44,14 @@ def interleaved(loop: For, width: int, site: Site) -> tuple[For, For] | None:
 
 
 def aligned(loop: For, lanes: For, site: Site) -> tuple[Block, For, Block] | None:
-    """A loop whose bounds move with the lane, as each lane's own start, what all share, and each one's own end."""
+    """A loop whose bounds move with the lane, as each lane's own start, what all share, and each one's own end.
+
+    What they share has a new variable. Lanes know a loop by that, and the pieces of a distributed loop all have one.
+    """
+    variable = site.fresh(name_of(loop.variable))
+    common = replace(loop, variable=variable, body=site.substituted(loop.body, {loop.variable: variable}))
     if not uses(loop.operands, {lanes.variable}):
-        return (), loop, ()
+        return (), common, ()
     if loop.step != 1 or not site.has_room(loop.start, loop.stop):
         return None
     ends = []
@@ -59,8 +64,7 @@ def aligned(loop: For, lanes: For, site: Site) -> tuple[Block, For, Block] | Non
     start, stop = ends
     head = replace(loop, stop=apply("min", start, loop.stop))
     tail = replace(loop, start=apply("max", start, stop))
-    common = replace(loop, variable=site.fresh(name_of(loop.variable)), start=start, stop=stop)
-    common = replace(common, body=site.substituted(loop.body, {loop.variable: common.variable}))
+    common = replace(common, start=start, stop=stop)
     return () if start is loop.start else (head,), common, () if stop is loop.stop else (tail,)
 
 

@@ -5,12 +5,12 @@ from itertools import islice, takewhile
 from math import ceil, prod
 
 from eqsat.ir.kernel import Block, For, If
-from eqsat.ir.values import apply, const
+from eqsat.ir.values import TRUE, apply, const
 from eqsat.loops.cpu import model
-from eqsat.loops.cpu.boxes import Box, coalesced, evenly, loads_around
+from eqsat.loops.cpu.boxes import Box, coalesced, evenly, iterations, loads_around
 from eqsat.loops.cpu.contraction import Contraction, contractions, legal
 from eqsat.loops.cpu.model import LOAD, MARGIN, MOST_SIZE, OPERATION, STORE, VECTORS
-from eqsat.loops.cpu.panels import Shape, in_panels
+from eqsat.loops.cpu.panels import Shape, can_go_back, in_panels
 from eqsat.loops.fission import Nest, perfect_nests
 from eqsat.loops.nests import accesses, defined, is_counted, is_independent, loops_in, nested, size, uses, values_in
 from eqsat.loops.site import Site, rewrite
@@ -19,6 +19,7 @@ from eqsat.loops.strides import stride
 _MOST_NESTS = 24  # that are tried under one loop
 _MOST_ROWS = 8  # of a tile: each needs a general register for its address
 _FEW_TILES, _LEAST_BLOCK = 2, 256  # cores then share the rows too, in blocks that still pay for a copy each
+_MOST_LOOSE = 256  # rows that the second cache still holds when they are a page apart
 _MOST_CACHE = 2 << 20  # a larger one is shared with other cores
 
 
@@ -31,9 +32,9 @@ def pack(loop: For, site: Site) -> Block | None:
         plans = [(*_best_shape(each, large), form, each) for form, each in forms]
         for cost, shape, form, found in sorted(plans, key=lambda plan: plan[0]):
             if cost * MARGIN < _without_panels(found, large) and (checked := legal(found, form.loops, site)):
-                site.note(
-                    found.columns, f"runs in register tiles of {shape.rows} by {shape.columns} over a packed copy"
-                )
+                shape = _unpacked(checked, shape, site) or shape
+                source = " over a packed copy" if shape.is_packed else ""
+                site.note(found.columns, f"runs in register tiles of {shape.rows} by {shape.columns}{source}")
                 tiled = _tiled(checked, shape, form, site)
                 return (*rewrite(nest.before, site, pack), *tiled, *rewrite(nest.after, site, pack))
     return None
@@ -123,6 +124,20 @@ def _best_shape(nest: Contraction, site: Site) -> tuple[float, Shape]:
     most_rows = cache // 8 // row_bytes if columns > _FEW_TILES * width else min(cache // 8 // row_bytes, _LEAST_BLOCK)
     block = _pieces(nest.rows, most_rows, height, site)
     return cost, Shape(height, width, block, _pieces(nest.steps, cache // 4 // step_bytes, 1, site))
+
+
+def _unpacked(nest: Contraction, shape: Shape, site: Site) -> Shape | None:
+    """Operands that lie side by side need no copy if they are one already, or are too few rows to crowd a cache.
+
+    A block is then one tile, whose results are used while they are at hand.
+    """
+    reduction = [*nest.outer, nest.steps, *nest.inner]
+    is_plain = all(each.guard is TRUE and stride(each, nest.columns, site) == 1 for each in nest.column_loads)
+    if not (is_plain and all(map(is_counted, reduction)) and can_go_back(nest, shape.columns, site)):
+        return None
+    if iterations(reduction) > _MOST_LOOSE and any(each.buffer.space != "local" for each in nest.column_loads):
+        return None
+    return replace(shape, is_packed=False, height=shape.rows, depth=iterations([nest.steps]))
 
 
 def _pieces(loop: For, most: int, unit: int, site: Site) -> int:

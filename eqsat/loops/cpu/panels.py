@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from math import gcd, prod
 
 from eqsat.ir.kernel import Block, Buffer, Declare, For, If, Load, LoopKind, Store, map_accesses, name_of, written
-from eqsat.ir.values import ONE, ZERO, Value, apply, const, row_major, substitute
+from eqsat.ir.values import ONE, TRUE, ZERO, Value, apply, const, row_major, substitute
 from eqsat.loops.cpu.contraction import Contraction
 from eqsat.loops.nests import nested, uses
 from eqsat.loops.site import Site
@@ -33,6 +33,7 @@ class Shape:
     columns: int
     height: int  # the rows of a block
     depth: int  # its iterations of the reduction
+    is_packed: bool = True  # else the columns' operands are read where they lie, which needs `can_go_back`
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,12 @@ def in_panels(nest: Contraction, shape: Shape, site: Site) -> Block:
     return _Tiler(nest, shape, site).whole()
 
 
+def can_go_back(nest: Contraction, width: int, site: Site) -> bool:
+    """Whether the last tile of columns can be made whole, by going back over the one before."""
+    is_rectangle = not uses(nest.columns.operands, {nest.rows.variable})
+    return nest.has_free_rows and is_rectangle and site.oracle.bounds(nest.columns.trips)[0] >= width
+
+
 def _lane_loop(count: int, site: Site) -> For:
     return For("range", site.fresh("lane"), ZERO, const(count), 1, ())
 
@@ -85,7 +92,12 @@ class _Tiler:
         hull = self._hull(nest.steps, self.rows)
         self.step_blocks, self.steps = hull.pieces(shape.depth, name_of(nest.steps.variable), site)
         self.kind: LoopKind = "grid" if nest.has_free_rows else "range"
+        # What is left of a tile is worth vectors of our own only if its length is known.
+        self.ragged: LoopKind = self.kind if site.constant(columns.trips) else "range"
         self.is_rectangle = not uses(columns.operands, {rows.variable})
+        self.goes_back = can_go_back(nest, shape.columns, site)
+        last = apply("sub", columns.stop, self.width)
+        self.origin = apply("min", self.columns.start, last) if self.goes_back else self.columns.start  # of lane 0
         self.sums = {each: self._array(each, "sums", shape.height) for each in nest.kept}
         depth = shape.depth * prod(each.stop.data for each in nest.inner)
         # Sums that all start alike need no clearing, and if one block of steps does it they start in the registers.
@@ -95,7 +107,8 @@ class _Tiler:
         is_one_block = not nest.outer and site.constant(self.step_blocks.stop) == 1
         is_level = not uses(nest.steps.operands, {rows.variable}) and nest.summed == nest.kept
         self.starts_in_registers = self.starts_alike and is_one_block and is_level
-        self.panels = {load.result: self._array(load.buffer, "panel", depth) for load in nest.column_loads}
+        self.packed = nest.column_loads if shape.is_packed else ()
+        self.panels = {load.result: self._array(load.buffer, "panel", depth) for load in self.packed}
 
     def _array(self, like: Buffer, role: str, rows: int) -> Buffer:
         name = self.site.fresh(f"{name_of(like)}_{role}").data
@@ -122,7 +135,7 @@ class _Tiler:
 
     def whole(self) -> Block:
         nest = self.nest
-        packing = (effect for load in nest.column_loads for effect in self._packing(load))
+        packing = (effect for load in self.packed for effect in self._packing(load))
         steps = (*map(Declare, self.panels.values()), *packing, *nested([self.row_tiles], self._tile()))
         block = (
             *map(Declare, self.sums.values()),
@@ -143,9 +156,9 @@ class _Tiler:
 
     def _each_element(self, block: Block) -> Block:
         rows, columns = self.nest.rows, self.nest.columns
-        row, column = apply("sub", rows.variable, self.rows.start), apply("sub", columns.variable, self.columns.start)
+        row, column = apply("sub", rows.variable, self.rows.start), apply("sub", columns.variable, self.origin)
         block, kind = self._in(block, self.sums, row, column), self.kind
-        rows, columns = replace(self.rows.around(rows), kind=kind), replace(self.columns.of(columns), kind=kind)
+        rows, columns = replace(self.rows.around(rows), kind=kind), replace(self.columns.of(columns), kind=self.ragged)
         if not self.is_rectangle:
             return nested([rows, columns], block)
         lanes = replace(_lane_loop(self.shape.columns, self.site), kind=kind, place=columns.place)
@@ -169,7 +182,7 @@ class _Tiler:
 
     def _packing(self, load: Load) -> Block:
         """Columns that lie side by side are copied a row at a time, and others a few columns at a time."""
-        nest, site, start, panel = self.nest, self.site, self.columns.start, self.panels[load.result]
+        nest, site, start, panel = self.nest, self.site, self.origin, self.panels[load.result]
         steps = [self.steps.around(nest.steps), *(replace(each, kind="range") for each in nest.inner)]
 
         def copy(lanes: For, position: Value, column: Value) -> Block:
@@ -177,11 +190,11 @@ class _Tiler:
             return nested([lanes], site.substituted(both, {nest.columns.variable: column}))
 
         def fits(count: Value) -> Value:
-            return apply("le", apply("add", start, count), self.columns.stop)
+            return TRUE if self.goes_back else apply("le", apply("add", start, count), self.columns.stop)
 
         if stride(load, nest.columns, site) == 1:
             lanes = _lane_loop(self.shape.columns, site)
-            at, some = lanes.variable, replace(lanes, kind="grid", stop=apply("sub", self.columns.stop, start))
+            at, some = lanes.variable, replace(lanes, kind=self.ragged, stop=apply("sub", self.columns.stop, start))
             whole, part = (copy(each, at, apply("add", start, at)) for each in (lanes, some))
             zeros = nested([lanes], (Store(panel, self._in_panel(at), const(0, panel.type)),))
             return (If(fits(self.width), nested(steps, whole), nested(steps, zeros + part)),)
@@ -210,9 +223,9 @@ class _Tiler:
 
         loads = tuple(Load(site.fresh(name_of(each), each.type), each, ()) for each in nest.summed)
         stores = tuple(Store(load.buffer, (), load.result) for load in loads)
-        packed = tuple(
-            Load(load.result, self.panels[load.result], self._in_panel(column.variable)) for load in nest.column_loads
-        )
+        packed: Block = tuple(
+            Load(load.result, self.panels[load.result], self._in_panel(column.variable)) for load in self.packed
+        ) or site.substituted(nest.column_loads, {nest.columns.variable: apply("add", self.origin, column.variable)})
         inner = [replace(each, kind="range") for each in nest.inner]
 
         def step(work: Block) -> Block:

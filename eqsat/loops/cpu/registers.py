@@ -86,6 +86,8 @@ def _rows(loop: For, site: Site) -> list[_Tiles]:
         max((each.stop.data for each in inner if is_lane_loop(each)), default=1) / model.lanes(loop.body, site)
     )
     most = min(MOST_UNROLLED, (site.machine.registers - 2) // vectors - 1)
+    if not site.constant(loop.trips) and site.oracle.bounds(loop.trips)[1] < MOST_UNROLLED:  # a remainder
+        return []
     return [_Tiles(rows, {each.variable for each in inner}) for rows in range(2, most + 1)]
 
 
