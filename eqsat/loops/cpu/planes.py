@@ -16,6 +16,7 @@ from eqsat.loops.cpu.reductions import Reduction
 from eqsat.loops.nests import loops_in, nested, uses
 from eqsat.loops.site import Site
 
+_MOST_WASTE = 1.5  # of a product, which can else gather its positions into panels, at about that cost
 _DETOUR = 4  # what a vector of results costs on its way through a scratch array, in steps of a reduction
 
 
@@ -53,6 +54,8 @@ def pays(reduction: Reduction, length: int, site: Site) -> bool:
     """A row that is not whole vectors ends in narrower ones. Register tiles take their vectors in pairs."""
     *outer, _, columns = reduction.box.loops
     count, lanes = iterations([columns]), model.lanes(reduction.block, site)
+    if outer and length > _MOST_WASTE * count:
+        return False
     vectors = ceil(count / min(lanes, 1 << count.bit_length() - 1))
     in_rows = 2 * ceil(count / lanes / 2) if outer else vectors
     return iterations(loops_in((reduction.loop,))) * (in_rows - length / lanes) > _DETOUR * vectors
