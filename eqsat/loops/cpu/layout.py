@@ -7,13 +7,13 @@ from eqsat.loops.cpu import planes
 from eqsat.loops.cpu.boxes import Box, box_of
 from eqsat.loops.cpu.model import MOST_SIZE
 from eqsat.loops.cpu.operands import operands
-from eqsat.loops.cpu.reductions import reductions_in
+from eqsat.loops.cpu.reductions import Reduction, reductions_in
 from eqsat.loops.cpu.tables import tabulated
 from eqsat.loops.nests import loops_in, size
-from eqsat.loops.site import Site, rewrite
+from eqsat.loops.site import Site, rewrite, within
 
 
-def layout(loop: For, site: Site, tables: frozenset[Buffer] = frozenset()) -> Block | None:
+def layout(loop: For, site: Site, tables: frozenset[Buffer] = frozenset(), *, flatten: bool = True) -> Block | None:
     """What each iteration of an outer loop has to itself is laid out inside that loop, where it is smaller.
 
     Two loops stay together, as a register tile needs.
@@ -22,8 +22,13 @@ def layout(loop: For, site: Site, tables: frozenset[Buffer] = frozenset()) -> Bl
     if not box.loops or not loops_in(box.body) or size(box.body) > MOST_SIZE:
         return None
     made = set(tables)
-    block = _with_table(box, site, made) or _with_plane(box, site, made)
-    return block and rewrite(block, site, partial(layout, tables=frozenset(made)))
+    if block := _with_table(box, site, made):
+        return rewrite(block, site, partial(layout, tables=frozenset(made), flatten=flatten))
+    reductions = list(reductions_in(box)) if flatten and len(box.loops) > 1 else []
+    here = [each for each in reductions if len(box.loops) == 2 or planes.is_shared(each, loop)]
+    if block := _with_plane(here, site, made):
+        return rewrite(block, site, partial(layout, tables=tables))
+    return (within(loop, site, partial(layout, tables=tables, flatten=flatten and not here)),)
 
 
 def _with_table(box: Box, site: Site, tables: set[Buffer]) -> Block | None:
@@ -34,15 +39,11 @@ def _with_table(box: Box, site: Site, tables: set[Buffer]) -> Block | None:
     return None
 
 
-def _with_plane(box: Box, site: Site, tables: set[Buffer]) -> Block | None:
-    """Of several reductions, all but the last are taken out anyway, since a register tile serves only one."""
-    found = list(reductions_in(box)) if len(box.loops) > 1 else []
-    for reduction in found:
-        length = planes.pitch(reduction, tables, site)
-        if len(box.loops) > 2 and not planes.is_shared(reduction, box.loops[0]):
-            continue
-        if length and planes.pays(reduction, length, site):
+def _with_plane(reductions: list[Reduction], site: Site, tables: set[Buffer]) -> Block | None:
+    """Of several products, all but the last are taken out anyway, since a register tile serves only one."""
+    for reduction in reductions:
+        if (length := planes.pitch(reduction, tables, site)) and planes.pays(reduction, length, site):
             return planes.taken_out(reduction, length, site)
-        if reduction is not found[-1] and planes.is_product(reduction):
+        if reduction is not reductions[-1] and planes.is_product(reduction):
             return planes.taken_out(reduction, None, site)
     return None

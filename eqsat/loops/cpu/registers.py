@@ -65,7 +65,9 @@ def _lanes(loop: For, site: Site) -> list[_Tiles]:
     loads = [(load, weight) for load, weight in weighted_accesses(loop.body, site) if isinstance(load, Load)]
     heaviest = max((weight for _, weight in loads), default=1)
     steps = [stride(load, loop, site) for load, weight in loads if weight == heaviest]
-    if any(step is None or abs(step) > TINY for step in steps) or _calls_library(loop.body):
+    # A call may yet become vector code. If it does not, it is too dear to make twice where tiles overlap.
+    calls_again = _calls_library(loop.body) and (not trips or trips % lanes)
+    if any(step is None or abs(step) > TINY for step in steps) or calls_again:
         chains = {each.variable for each in inner if _is_chain(each, site)}
         around = {each.variable for each in inner if any(deep.variable in chains for deep in loops_in((each,)))}
         return [_Tiles(min(site.machine.chains, trips or site.machine.chains), around)] if chains else []
