@@ -1,10 +1,13 @@
 """Offsets, in the forms that vectors and unrolled loops need."""
 
 from collections.abc import Container
+from functools import lru_cache
 
 from eqsat.ir.exact import operate
 from eqsat.ir.types import BOOL, INDEX
 from eqsat.ir.values import ONE, ZERO, Value, apply, const, postorder, rebuild
+
+_REMEMBERED = 1 << 12  # offsets: the copies of an unrolled loop have nearly the same ones
 
 
 def split(offset: Value) -> tuple[Value, int]:
@@ -22,6 +25,7 @@ def moved(offset: Value, by: int) -> Value:
     return const(number) if base is ZERO else apply("add", base, const(number)) if number else base
 
 
+@lru_cache(_REMEMBERED)
 def folded(offset: Value) -> Value:
     """The offset with its constant terms gathered at the end, so that neighbours share the rest."""
     return rebuild(offset, {}, _fold)
@@ -31,6 +35,7 @@ def _is_number(value: Value) -> bool:
     return value.op == "const" and not value.type.is_float
 
 
+@lru_cache(_REMEMBERED)
 def _fold(value: Value) -> Value:
     if value.type in (INDEX, BOOL) and value.args and all(_is_number(arg) for arg in value.args):
         return const(value.type.wrap(operate(value.op, value.type, [arg.data for arg in value.args])), value.type)

@@ -66,7 +66,7 @@ def _layout(
 ) -> Layout:
     places, offsets = [spot for _, spot in accesses], [Polynomial.of(access.subscripts[0]) for access, _ in accesses]
     is_written = any(isinstance(access, Store) for access, _ in accesses)
-    shift = Polynomial() if base.kind == "local" else _shift(places[0], offsets, sizes)
+    shift = Polynomial() if base.kind == "local" else _shift(places, offsets, sizes)
     for offset in offsets:
         for atom in offset.part(places[0].moves).atoms:
             if atom.op == "var" and not places[0].moves(atom):
@@ -133,9 +133,11 @@ def _declared_pitches(base: Base) -> list[int]:
     return pitches
 
 
-def _shift(spot: Spot, offsets: list[Polynomial], sizes: set[Value]) -> Polynomial:
-    """What all the offsets start with, as in `a[first + i * n + j]`, and no size or pitch explains."""
-    explained = sizes | set(variables(*(offset.part(spot.moves).value for offset in offsets)))
+def _shift(places: list[Spot], offsets: list[Polynomial], sizes: set[Value]) -> Polynomial:
+    """What all the offsets start with, as in `a[first + i * n + j]`, and no size, pitch or mask explains."""
+    spot = places[0]
+    masks = [fact.value for place in places for fact in place.facts if any(map(spot.moves, fact.atoms))]
+    explained = sizes | set(variables(*masks, *(offset.part(spot.moves).value for offset in offsets)))
     return Polynomial(
         (monomial, factor)
         for monomial, factor in offsets[0].terms.items()

@@ -164,10 +164,12 @@ def map_values(block: Block, change: Callable[[Value], Value]) -> Block:
 
 def walk(block: Block) -> Iterator[Effect]:
     """Every effect at any depth, in program order."""
-    for effect in block:
-        yield effect
-        for inner in effect.blocks:
-            yield from walk(inner)
+    pending = list(reversed(block))
+    while pending:
+        yield (effect := pending.pop())
+        if blocks := effect.blocks:
+            for inner in reversed(blocks):
+                pending += reversed(inner)
 
 
 def all_operands(block: Block) -> list[Value]:

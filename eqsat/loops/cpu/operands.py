@@ -77,8 +77,10 @@ def _operand(value: Value, around: list[For], known: dict[Value, Load], box: Box
     strides = {each.variable: [abs(slope(load.offset, each, site) or 0) for load in loads] for each in loops}
     loops.sort(key=lambda each: -(max(strides[each.variable]) or inf))  # as the source has them in memory
     plain = Operand(value, around[-1], [], [], tuple(loads), value, const(0, value.type))
-    if (operand := _in_windows(plain, loops, site)) and _reuse(operand, around) >= _LEAST_REUSE:
-        is_masked = any(load.guard is not TRUE for load in loads)
+    if (operand := _in_windows(plain, loops, site)) and (reuse := _reuse(operand, around)) >= _LEAST_REUSE:
+        # In a long row, `cut` does away with a mask for less than a copy costs that is read only twice.
+        is_short = iterations(box.loops[-1:]) <= 2 * site.machine.lanes(value.type)
+        is_masked = any(load.guard is not TRUE for load in loads) and (is_short or reuse > _LEAST_REUSE)
         is_shared = not all(map(operand.uses, box.loops))
         if is_masked or _is_dear(operand.inside) or (is_shared and any(axis.step > 1 for axis in operand.axes)):
             return operand

@@ -12,7 +12,7 @@ from eqsat.loops.cpu.model import MOST_SIZE, MOST_UNROLLED, VECTORS
 from eqsat.loops.cpu.order import TINY, holds_lanes, is_tiny, reuse, weighted_accesses
 from eqsat.loops.cpu.stripmine import can_repeat, in_tiles
 from eqsat.loops.jam import jammed
-from eqsat.loops.nests import is_independent, is_lane_loop, loops_in, size, values_in
+from eqsat.loops.nests import is_independent, is_lane_loop, loops_in, size, uses, values_in
 from eqsat.loops.site import Site, within
 from eqsat.loops.strides import stride
 
@@ -33,6 +33,8 @@ def tile(loop: For, site: Site) -> Block | None:
     inner = [each for each in loops_in(loop.body) if is_independent(each)]
     shares = all(holds_lanes(each, site) for each in inner) and reuse(loop, inner, loop.body, site)
     chains = {each.variable for each in loop.body if isinstance(each, For) and _is_chain(each, site)}
+    if not shares and not chains:
+        return None
     loop, before = within(loop, site, tile), loop
     # Rows side by side would keep a compiler from vectorizing a sum of integers.
     if shares and (loop != before or any(each.type.is_float for each in written(loop.body))):
@@ -71,6 +73,8 @@ def _lanes(loop: For, site: Site) -> list[_Tiles]:
         chains = {each.variable for each in inner if _is_chain(each, site)}
         around = {each.variable for each in inner if any(deep.variable in chains for deep in loops_in((each,)))}
         return [_Tiles(min(site.machine.chains, trips or site.machine.chains), around)] if chains else []
+    if inner and uses([load.guard for load, weight in loads if weight == heaviest], {loop.variable}):
+        return []  # a border, where each lane would branch on its own
     one = min(lanes, 1 << site.usual_trips(loop).bit_length() - 1)
     if not inner:  # a compiler does as well, but for what is left over
         is_ragged = not trips or (trips % lanes and trips < lanes * lanes)
