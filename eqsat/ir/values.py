@@ -107,6 +107,22 @@ def conjuncts(condition: Value) -> list[Value]:
     return [part for part in parts if part.op != "and" and part is not TRUE]
 
 
+def outcomes(condition: Value, truth: bool = True) -> list[tuple[Value, bool]]:
+    """The tests that must each go one way, for the condition to go this way."""
+    found, pending = dict[tuple[Value, bool], None](), [(condition, truth)]
+    while pending:
+        if (pair := pending.pop()) not in found:
+            found[pair] = None
+            pending += _implied(*pair)
+    return [pair for pair in found if not _implied(*pair)]
+
+
+def _implied(test: Value, truth: bool) -> list[tuple[Value, bool]]:
+    if test.op == "not":
+        return [(test.args[0], not truth)]
+    return [(arg, truth) for arg in reversed(test.args)] if test.op == ("and" if truth else "or") else []
+
+
 def postorder(
     roots: Iterable[Value], known: Container[Any] = (), enter: Callable[[Value], bool] | None = None
 ) -> list[Value]:

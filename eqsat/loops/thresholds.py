@@ -32,22 +32,6 @@ def margins(value: Value) -> Iterator[Value]:
         yield apply("sub", first, last)
 
 
-def outcomes(condition: Value, truth: bool = True) -> list[tuple[Value, bool]]:
-    """The tests that must each go one way, for the condition to go this way."""
-    found, pending = dict[tuple[Value, bool], None](), [(condition, truth)]
-    while pending:
-        if (pair := pending.pop()) not in found:
-            found[pair] = None
-            pending += _parts(*pair)
-    return [pair for pair in found if not _parts(*pair)]
-
-
-def _parts(test: Value, truth: bool) -> list[tuple[Value, bool]]:
-    if test.op == "not":
-        return [(test.args[0], not truth)]
-    return [(arg, truth) for arg in reversed(test.args)] if test.op == ("and" if truth else "or") else []
-
-
 def threshold(margin: Value, loop: For, site: Site) -> Threshold | None:
     """Of a sum in which the loop's variable has a constant factor."""
     linear = site.linear(margin, loop.variable)

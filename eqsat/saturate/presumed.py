@@ -9,7 +9,7 @@ from eqsat.ir.kernel import Assume, Block, If, Kernel, Load, Store, computed
 from eqsat.ir.ops import COMPARISONS
 from eqsat.ir.ranges import Empty
 from eqsat.ir.types import FloatMode
-from eqsat.ir.values import Value, all_of, conjuncts, postorder, variables
+from eqsat.ir.values import Value, all_of, conjuncts, outcomes, postorder, variables
 from eqsat.rules.domains import defined, real_domain
 from eqsat.saturate.engine.matcher import rulebook
 from eqsat.saturate.scope import Scope, Tests
@@ -73,8 +73,5 @@ def tests_around(kernel: Kernel, settings: Settings) -> dict[Value, Tests]:
 
 
 def _outcomes(condition: Value, truth: bool) -> Tests:
-    if condition.op == "not":
-        return _outcomes(condition.args[0], not truth)
-    if condition.op == ("and" if truth else "or"):
-        return tuple(dict.fromkeys(each for arg in condition.args for each in _outcomes(arg, truth)))
-    return ((condition, truth),) if condition.op in COMPARISONS and condition.args[0].type.is_float else ()
+    found = outcomes(condition, truth)
+    return tuple((test, way) for test, way in found if test.op in COMPARISONS and test.args[0].type.is_float)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
+_USUAL_WORK = 200  # gates and bits of next states: a state that takes more counts for several
 _MOST_INPUTS = 12  # each doubles the length of a truth table
 
 
@@ -45,11 +46,12 @@ class Automaton:
         reached: dict[_State, tuple[int, ...]] = {start: ()}  # with the choices of bits that lead there
         queue = [start]
         for state in queue:
-            self.states += 1
+            allowed, signed, tables = self._step(state)
+            following = _split(min(state[0] + 1, self._last), allowed, tables)
+            self.states += 1 + (len(self._gates) + len(following) * len(tables)) // _USUAL_WORK
             if self.states > most_states:
                 raise TooLarge
-            allowed, signed, tables = self._step(state)
-            for after, choices in _split(min(state[0] + 1, self._last), allowed, tables):
+            for after, choices in following:
                 if after == state and all(state[1 + self._carries :]) and choices & signed:
                     return self._numbers(reached[state], (choices & signed).bit_length() - 1)
                 if after not in reached:

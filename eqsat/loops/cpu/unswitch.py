@@ -1,11 +1,10 @@
 """Moves a test that an innermost loop cannot change out of it, with a copy of the loop for each outcome."""
 
 from eqsat.ir.kernel import Block, For, If, Load, walk
-from eqsat.ir.values import FALSE, TRUE, all_of, negation
+from eqsat.ir.values import FALSE, TRUE, all_of, negation, outcomes
 from eqsat.loops.cpu.order import TINY, is_tiny
 from eqsat.loops.nests import defined, loops_in, size, uses, values_in
 from eqsat.loops.site import Site
-from eqsat.loops.thresholds import outcomes
 
 _MOST_SIZE = 200  # of a body that is copied
 
