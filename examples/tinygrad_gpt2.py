@@ -1,6 +1,6 @@
 """Continues a text with a pretrained GPT-2 in tinygrad on the CPU, first as it is and then with eqsat.
 
-pip install 'eqsat[tinygrad]' huggingface_hub 'tokenizers>=1'
+pip install '.[tinygrad]' huggingface_hub 'tokenizers>=1'
 python examples/tinygrad_gpt2.py "The capital of France is"
 """
 
