@@ -92,6 +92,13 @@ def test_lanes_enter_only_the_part_of_a_distributed_loop_that_allows_them():
     shaped(kernel(SQUARES, *lines), [{"n": 19}], cpu="avx512")
 
 
+def test_lanes_hold_the_elements_of_their_own_arrays_side_by_side():
+    steps = nest(["p n"], "w = b[j, p]", *nest(["r 8"], "t[r] += a[r % n, p] * w"))
+    body = ["t = local(f64[8])", *nest(["r 8"], "t[r] = x[j]"), *steps, *nest(["r 8"], "c[r % n, j] = t[r]")]
+    result = shaped(kernel(SQUARES, *nest(["j n"], *body)), [{"n": 0}, {"n": 37}], cpu="avx512")
+    assert did(result, LANES) and "f64x8" in result.c()
+
+
 def test_an_inner_loop_goes_on_seeing_the_sum_as_the_outer_one_read_it():
     steps = nest(["p n"], "t = s", *nest(["q 2"], "s += a[i, p] * b[p, j] * t"))
     shaped(kernel(SQUARES, *nest(["i n", "j n"], "s = c[i, j]", *steps, "c[i, j] = s")), [{"n": 7}], cpu="sse2")

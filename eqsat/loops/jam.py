@@ -23,8 +23,8 @@ from eqsat.ir.kernel import (
     walk,
     written,
 )
-from eqsat.ir.values import ZERO, Value, apply, const, postorder
-from eqsat.loops.nests import defined, loops_in, uses
+from eqsat.ir.values import ZERO, Value, const, postorder, row_major
+from eqsat.loops.nests import defined, is_lane_loop, loops_in, uses
 
 
 def jammed(
@@ -36,6 +36,7 @@ def jammed(
     pass through the others too.
     """
     jam = _Jam(For("range", lane, ZERO, count, 1, ()), most, enter, branches)
+    jam.are_adjacent = all(jam.enters(each) and not is_lane_loop(each) for each in loops_in(body))
     body = jam.with_copies(body, declared(body))
     jam.stored = written(body)
     return jam.block(body)
@@ -46,6 +47,7 @@ class Jam:
 
     def __init__(self, lanes: For, most: int) -> None:
         self.lanes, self.most = lanes, most
+        self.are_adjacent = False  # whether the lanes' copies of one element lie side by side, as suits a vector
         self.copies: set[Buffer] = set()
         self.reloads: dict[Value, Load] = {}  # how a later run over the lanes gets what an earlier one loaded
 
@@ -60,7 +62,11 @@ class Jam:
         self.copies.add(copy)
         if isinstance(effect, Declare):
             return replace(effect, buffer=copy)
-        place = apply("add", apply("mul", self.lanes.variable, effect.buffer.size), effect.offset)
+        lane, element = self.lanes.variable, effect.offset
+        if self.are_adjacent:
+            place = row_major([element, lane], [ZERO, const(self.most)])
+        else:
+            place = row_major([lane, element], [ZERO, effect.buffer.size])
         return replace(effect, buffer=copy, subscripts=(place,))
 
     def reloading(self, block: Block) -> Block:
