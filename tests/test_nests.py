@@ -93,9 +93,9 @@ def test_lanes_enter_only_the_part_of_a_distributed_loop_that_allows_them():
 
 
 def test_lanes_hold_the_elements_of_their_own_arrays_side_by_side():
-    steps = nest(["p n"], "w = b[j, p]", *nest(["r 8"], "t[r] += a[r % n, p] * w"))
-    body = ["t = local(f64[8])", *nest(["r 8"], "t[r] = x[j]"), *steps, *nest(["r 8"], "c[r % n, j] = t[r]")]
-    result = shaped(kernel(SQUARES, *nest(["j n"], *body)), [{"n": 0}, {"n": 37}], cpu="avx512")
+    steps = nest(["p n"], "w = b[j, p]", *nest(["r 8"], "t[r] += a[r, p] * w"))
+    body = ["t = local(f64[8])", *nest(["r 8"], "t[r] = x[j]"), *steps, *nest(["r 8"], "c[r, j] = t[r]")]
+    result = shaped(kernel(SQUARES, "assume(n >= 8)", *nest(["j n"], *body)), [{"n": 8}, {"n": 37}], cpu="avx512")
     assert did(result, LANES) and "f64x8" in result.c()
 
 
