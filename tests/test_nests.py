@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from test_loops import did, shaped
 
@@ -14,6 +15,7 @@ from eqsat.ir.machine import MACHINES
 from eqsat.loops.independence import mark
 from eqsat.loops.nests import loops_in, values_in
 from eqsat.loops.site import run_pass
+from eqsat.runtime.inputs import run_interpreter
 from eqsat.saturate.analysis.oracle import RangeOracle
 
 
@@ -240,3 +242,22 @@ def test_scratch_with_gaps_is_not_read_between_its_rows():
     fill = nest(["y 9", "x 9"], "t[y, x] = a[y, x]")
     sums = nest(["y 7", "x 7"], "s = 0.0", *nest(["u 3", "v 3"], "s += t[y + u, x + v]"), "r[y, x] = s")
     shaped("\n    ".join(["def k(a: f32[9, 9], r: f32[7, 7]):", "t = local(f32[9, 10])", *fill, *sums]), cpu="avx512")
+
+
+def test_a_load_that_data_keeps_in_range_is_not_transposed():
+    """Rows overlap, and only the last one's mask keeps it inside the array."""
+    term = "s += a[n * 5 + x * v % 9] if m[n] > 0.0 and (x + v * v) % 3 == 0 else 0.0"
+    lines = nest(["n 16", "x 24"], "s = 0.0", *nest(["v 9"], term), "r[n, x] = s")
+    text = "\n    ".join(["def k(a: f32[80], m: f32[16], r: f32[16, 24]):", *lines])
+    args = {"a": np.arange(80, dtype="f4"), "m": np.arange(15, -1, -1, dtype="f4"), "r": np.zeros((16, 24), "f4")}
+    result = optimize(parse_kernel(text), target="c", float="strict", cpu="avx2")
+    np.testing.assert_equal(run_interpreter(result.kernel, args), run_interpreter(result.original, args))
+
+
+def test_no_subscript_is_taken_from_between_the_rows():
+    lines = nest(["y 7", "x 7"], "s = 0.0", *nest(["c 40"], "s += t[index(at[c, y, x])]"), "r[y, x] = s")
+    text = "\n    ".join(["def k(t: f32[4], at: i32[40, 7, 8], r: f32[7, 7]):", *lines])
+    args = {"t": np.arange(4, dtype="f4"), "at": np.ones((40, 7, 8), "i4"), "r": np.zeros((7, 7), "f4")}
+    args["at"][..., 7] = 1 << 30
+    result = optimize(parse_kernel(text), target="c", float="strict", cpu="avx512")
+    assert (run_interpreter(result.kernel, args)["r"] == 40).all()

@@ -8,7 +8,7 @@ from dataclasses import replace
 from math import gcd
 from typing import NamedTuple
 
-from eqsat.ir.kernel import Block, Buffer, Declare, For, Load, Store, name_of, spliced
+from eqsat.ir.kernel import Block, Buffer, Declare, Effect, For, Load, Store, name_of, spliced
 from eqsat.ir.polynomials import Polynomial
 from eqsat.ir.values import ZERO, Value, apply, const, row_major
 from eqsat.loops.cpu import model
@@ -78,6 +78,8 @@ def _is_close(reduction: Reduction, loop: For, site: Site) -> bool:
 def _views(reduction: Reduction, loop: For, site: Site) -> list[_View] | None:
     box, views = reduction.box, []
     loaded = defined(reduction.block) - {each.variable for each in loops_in(reduction.block)}
+    if uses(steering(reduction.block), loaded):  # all lanes must make the same loads
+        return None
     for load, around in loads_around((reduction.loop,)):
         if (step := slope(load.offset, loop, site)) in (0, 1):
             continue
@@ -137,7 +139,7 @@ def _across(reduction: Reduction, loop: For, views: list[_View], lanes: int, sit
     return in_bands(loop, most, site, band)
 
 
-def _replaced(effect: object, reads: dict[Value, Load]) -> Block | None:
+def _replaced(effect: Effect, reads: dict[Value, Load]) -> Block | None:
     return (reads[effect.result],) if isinstance(effect, Load) and effect.result in reads else None
 
 

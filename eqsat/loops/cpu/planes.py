@@ -24,7 +24,10 @@ def pitch(reduction: Reduction, tables: Collection[Buffer], site: Site) -> int |
     """The length of the operands' rows in the last two loops, if they agree and may be read between the rows."""
     *_, rows, columns = reduction.box.loops
     plane, found = {rows.variable, columns.variable}, set[int | None]()
+    loaded = {each.result for each in walk(reduction.block) if isinstance(each, Load)}
     for effect in walk(reduction.block):
+        if isinstance(effect, Load) and uses(effect.operands, loaded):  # what lies between the rows is no subscript
+            return None
         if isinstance(effect, Load) and len(effect.subscripts) == 1 and uses(effect.subscripts, plane):
             is_whole = effect.buffer.space == "param" or effect.buffer in tables
             if not is_whole or effect.guard.args or slope(effect.offset, columns, site) != 1:

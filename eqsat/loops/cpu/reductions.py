@@ -86,7 +86,8 @@ def only_where_used(block: Block, varying: set[Value]) -> Block:
         effect = effect.map_blocks(lambda inner: only_where_used(inner, varying))
         before, after = block[:position], block[position + 1 :]
         totals = written((effect,))
-        if isinstance(effect, For) and totals <= {each.buffer for each in before if isinstance(each, Declare)}:
+        own = {each.buffer for each in before if isinstance(each, Declare) and not each.buffer.shape}
+        if isinstance(effect, For) and totals <= own & {each.buffer for each in before if isinstance(each, Store)}:
             loads = [each for each in after if isinstance(each, Load) and each.buffer in totals]
             if totals.isdisjoint(read(tuple(each for each in after if each not in loads))):
                 tests = _needed_under(all_operands(after), {each.result for each in loads})
