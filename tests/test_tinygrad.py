@@ -106,7 +106,7 @@ def test_bf16_rounds_to_even(report):
 
 def test_a_chain_of_f16_arithmetic_does_not_overflow_halfway(report):
     a, b, c = (Tensor(np.array([each], np.float16)) for each in (512, 256, 1024))
-    assert (a * b / c).item() == 128
+    assert (a * b / c).numpy() == 128
 
 
 def test_bools_have_arithmetic(report):
