@@ -9,7 +9,7 @@ import pytest
 from eqsat import Analysis, InputError, Options, optimize, parse_kernel, simplify
 from eqsat.cli import main
 from eqsat.explain import explain, profile, ranges, record, why_not
-from eqsat.fuzz.cases import Fault, expression_case
+from eqsat.fuzz.cases import Fault, plain_case
 from eqsat.lang.rows import parse_problem
 from eqsat.rules.prover.check import check_equal
 from eqsat.saturate.export import EGraphs
@@ -320,4 +320,4 @@ def test_the_fuzzer_draws_this_engine_and_finds_a_guard_that_is_not_checked(monk
     monkeypatch.setattr(Guards, "hold", lambda *_: True)
     with pytest.raises(Fault, match="--engine plain"):
         for seed in range(60):
-            expression_case(seed, Options()).check()
+            plain_case(seed, Options()).check()

@@ -20,22 +20,24 @@ from eqsat.fuzz.generate_tiles import random_tile_kernel
 from eqsat.fuzz.harness import Call
 from eqsat.ir.calls import adopted
 from eqsat.ir.evaluate import Array, evaluate
+from eqsat.ir.interpret import interpret
 from eqsat.ir.kernel import Assume, Buffer, For, Kernel, Load, Store
 from eqsat.ir.ops import LIBRARY
 from eqsat.ir.text import show
-from eqsat.ir.types import FLOAT_MODES
-from eqsat.ir.values import ZERO, Value, const, postorder, substitute, var, variables
+from eqsat.ir.types import FloatMode
+from eqsat.ir.values import ZERO, const, postorder, substitute, var, variables
 from eqsat.lang.graph import parse_graph
 from eqsat.lang.kernel import parse_kernel
 from eqsat.lang.rows import Problem, parse_problem
 from eqsat.options import Options
 from eqsat.pipeline import optimize, unoptimized
-from eqsat.runtime.inputs import run_interpreter
+from eqsat.runtime.inputs import Sample, fresh_outputs, run_interpreter
 from eqsat.runtime.rounding import differs
+from eqsat.runtime.verify import judge
 from eqsat.saturate.kernels import cost
-from eqsat.targets import TARGETS
+from eqsat.saturate.settings import Settings
 
-_PLAIN_SHARE = 0.3
+_COMPILED = 16  # one expression in so many also runs as C, which takes ten times as long as all else
 _settings = cache(Options.settings)
 
 
@@ -61,13 +63,26 @@ class Case:
 def expression_case(seed: int, base: Options) -> Case:
     rng = Random(f"expression {seed}")
     row = random_expression(rng, library=rng.random() < 0.2)
-    return Case(json.dumps(row), partial(_check_expression, row, f"expression_{seed}", base, rng))
+    options = _variant(base, rng)
+
+    def check() -> Trial | None:
+        result, points = check_expression(row, options, _settings(options), rng)
+        return None if seed % _COMPILED else _as_c(f"expression_{seed}", result, points)
+
+    return Case(json.dumps(row), check)
 
 
 def kernel_case(seed: int, base: Options) -> Case:
     rng = Random(f"kernel {seed}")
     text, scalars = {3: random_tile_kernel, 7: random_block_kernel}.get(seed % 8, random_kernel)(rng)
-    return Case(text, partial(_check_kernel, text, scalars, f"kernel_{seed}", base, rng))
+    return Case(text, partial(_check_kernel, text, scalars, f"kernel_{seed}", _variant(base, rng), rng))
+
+
+def plain_case(seed: int, base: Options) -> Case:
+    """The plain engine spends its whole budget as a rule, so that is small."""
+    rng = Random(f"plain {seed}")
+    plain = replace(base, engine="plain", nodes=rng.choice([100, 400]), scheduler=rng.choice(["simple", "backoff"]))
+    return (kernel_case if seed % 21 == 20 else expression_case)(seed, plain)
 
 
 def difference(expected: Mapping[str, Array], found: Mapping[str, Array], points: Mapping[str, Any]) -> str | None:
@@ -89,6 +104,22 @@ def compare(expected: Mapping[str, Array], found: Mapping[str, Array], points: M
         raise Fault(fault)
 
 
+def check_meaning(
+    original: Kernel, optimized: Kernel, args: Mapping[str, Any], mode: FloatMode, points: Mapping[str, Any]
+) -> dict[str, Array]:
+    """All buffers as the optimized kernel leaves them, so that a stray store shows. Its C must leave the same bits."""
+    before = {buffer.name: args[buffer.name] for buffer in original.buffers}
+    expected = fresh_outputs(original, args)
+    sample = Sample(dict(args), expected, interpret(original, {**args, **expected}), 0)
+    found = before | run_interpreter(optimized, args)
+    if mode != "fast":  # which promises nothing for the infinities and NaNs that this data is full of
+        with np.errstate(all="ignore"):
+            verdicts = judge(original, sample, found, mode) if mode != "strict" else {}
+        excused = {name: np.where(wrong, expected[name], found[name]) for name, (wrong, _) in verdicts.items()}
+        compare(before | expected | excused, found, points)
+    return found
+
+
 @contextmanager
 def during(stage: str) -> Iterator[None]:
     """Generated inputs are valid, so any exception is a fault."""
@@ -101,14 +132,13 @@ def during(stage: str) -> Iterator[None]:
         raise Fault(f"{stage}: {type(error).__name__} in {frame.name} (line {frame.lineno}): {error}") from None
 
 
-def _variants(base: Options, rng: Random) -> tuple[Options, Options]:
-    """The options that C is built with, and one other choice."""
-    target = rng.choice(["portable", *TARGETS])
-    (effort,) = rng.choices(["quick", "default", "max"], [5, 4, 1])
-    other: dict[str, Any] = {"target": target, "float": rng.choice(FLOAT_MODES), "effort": effort}
-    if rng.random() < _PLAIN_SHARE:  # it spends its whole budget as a rule, so that is small
-        other |= {"engine": "plain", "nodes": rng.choice([100, 400]), "scheduler": rng.choice(["simple", "backoff"])}
-    return replace(base, target="c", float="strict"), replace(base, **other)
+def _variant(base: Options, rng: Random) -> Options:
+    """Mostly what users run: C, in the default mode or `strict`, at the default effort."""
+    (target,) = rng.choices(["c", "cuda", "portable"], [18, 1, 1])
+    (mode,) = rng.choices(["strict", "contract", "fast"], [9, 9, 2])
+    (effort,) = rng.choices(["quick", "default", "max"], [10, 39, 1])
+    choice: dict[str, Any] = {"target": target, "float": mode, "effort": effort}
+    return replace(base, **choice)
 
 
 def _flags(options: Options) -> str:
@@ -121,33 +151,42 @@ def _check_cost(before: int, after: int) -> None:
         raise Fault(f"the cost rose from {before} to {after}")
 
 
-def _check_expression(row: dict[str, Any], name: str, base: Options, rng: Random) -> Trial | None:
-    problem = parse_problem(row["expr"], row["vars"], row.get("assume"))
-    points = random_points(row, rng)
-    count = len(next(iter(points.values())))
+def check_expression(
+    row: Mapping[str, Any], options: Options, settings: Settings, rng: Random
+) -> tuple[Problem, dict[str, Array]]:
+    """The simplified problem, and the points at which it was found right."""
+    problem, points = parse_problem(row["expr"], row["vars"], row.get("assume")), random_points(row, rng)
+    with during(_flags(options)):
+        result = replace(problem, value=solve(problem, settings))
+    with during(f"{_flags(options)} gives {(text := show(result.value))}"):
+        _check_cost(settings.costs.total([problem.value]), settings.costs.total([result.value]))
+        read_back = parse_problem(text, row["vars"], strict=True, declared=settings.rules.declared)
+        expected, found = _values(problem, points), _values(read_back, points)
+        if options.float == "strict" or not any(each.type.is_float for each in postorder([problem.value])):
+            compare(expected, found, points)
+        elif difference(expected, found, points):
+            compare(_values(result, points), found, points)
+            kernels = (_at_each_point("expression", each, found["result"].size) for each in (problem, result))
+            check_meaning(next(kernels), next(kernels), _arguments(result, points), options.float, points)
+    return result, points
 
-    def values(value: Value) -> dict[str, Array]:
-        return {"result": np.broadcast_to(evaluate(value, points), count).copy()}
 
-    def simplified(options: Options) -> Value:
-        with during(_flags(options)):
-            value = solve(problem, settings := _settings(options))
-        with during(f"{_flags(options)} gives {show(value)}"):
-            _check_cost(settings.costs.total([problem.value]), settings.costs.total([value]))
-            read_back = parse_problem(show(value), row["vars"], strict=True, declared=settings.rules.declared).value
-            is_exact = options.float == "strict" or not any(each.type.is_float for each in postorder([problem.value]))
-            compare(expected if is_exact else values(value), values(read_back), points)
-        return value
+def _values(problem: Problem, points: Mapping[str, Array]) -> dict[str, Array]:
+    return {"result": np.broadcast_to(evaluate(problem.value, points), len(next(iter(points.values())))).copy()}
 
-    expected = values(problem.value)
-    main, other = _variants(base, rng)
-    value, _ = simplified(main), simplified(other)
-    if not count or any(each.op in LIBRARY for each in postorder([value])):  # whose last bits are the target's own
+
+def _arguments(problem: Problem, points: Mapping[str, Array]) -> dict[str, Array]:
+    return {**points, "result": np.zeros_like(_values(problem, points)["result"])}
+
+
+def _as_c(name: str, problem: Problem, points: Mapping[str, Array]) -> Trial | None:
+    expected = _values(problem, points)
+    count = expected["result"].size
+    if not count or any(each.op in LIBRARY for each in postorder([problem.value])):  # whose last bits are libm's own
         return None
-    kernel = _at_each_point(name, Problem(value, problem.facts), count)
-    with during(f"the C for {show(value)}"):
-        source = unoptimized(kernel).c()
-    return Trial(Call(kernel, source, points | {"result": np.zeros_like(expected["result"])}), expected, points)
+    kernel = _at_each_point(name, problem, count)
+    with during(f"the C for {show(problem.value)}"):
+        return Trial(Call(kernel, unoptimized(kernel).c(), _arguments(problem, points)), expected, points)
 
 
 def _at_each_point(name: str, problem: Problem, count: int) -> Kernel:
@@ -160,27 +199,19 @@ def _at_each_point(name: str, problem: Problem, count: int) -> Kernel:
     return Kernel(name, (*(load.buffer for load in loads), store.buffer), (loop,))
 
 
-def _check_kernel(text: str, scalars: dict[str, Any], name: str, base: Options, rng: Random) -> Trial:
+def _check_kernel(text: str, scalars: dict[str, Any], name: str, options: Options, rng: Random) -> Trial | None:
     kernel = replace(parse_kernel(text), name=name)
     args = random_arguments(kernel, scalars, rng)
-
-    def buffers(each: Kernel) -> dict[str, Array]:
-        """All of them, so that a stray store shows."""
-        return {buffer.name: args[buffer.name] for buffer in kernel.buffers} | run_interpreter(each, args)
-
-    def optimized(options: Options) -> str:
-        with during(_flags(options)):
-            result = optimize(kernel, **vars(options))
-            if options.target == "portable":  # other targets copy loops, and the cost counts every copy in full
-                _check_cost(cost(kernel, result.settings), cost(result.kernel, result.settings))
-            with during("the optimized kernel"):
-                compare(expected if options.float == "strict" else {}, found := buffers(result.kernel), scalars)
-            from_text = partial(parse_kernel, declared=(declared := result.settings.rules.declared))
-            for form, write, read in (("text", result.text, from_text), ("JSON", result.json, parse_graph)):
-                with during(f"read back from {form}"):
-                    compare(found, buffers(adopted(read(write()), declared)), scalars)
-            return {"portable": result.linear, "c": result.c, "cuda": result.cuda}[options.target]()
-
-    expected = buffers(kernel)
-    source, _ = map(optimized, _variants(base, rng))
-    return Trial(Call(kernel, source, args), expected, scalars)
+    with during(_flags(options)):
+        result = optimize(kernel, **vars(options))
+        if options.target == "portable":  # other targets copy loops, and the cost counts every copy in full
+            _check_cost(cost(kernel, result.settings), cost(result.kernel, result.settings))
+        with during("the optimized kernel"):
+            found = check_meaning(kernel, result.kernel, args, options.float, scalars)
+        from_text = partial(parse_kernel, declared=(declared := result.settings.rules.declared))
+        form, write, read = rng.choice([("text", result.text, from_text), ("JSON", result.json, parse_graph)])
+        with during(f"read back from {form}"):
+            compare(found, args | run_interpreter(adopted(read(write()), declared), args), scalars)
+        source = {"portable": result.linear, "c": result.c, "cuda": result.cuda}[options.target]()
+    is_exact_c = options.target == "c" and options.float != "fast"
+    return Trial(Call(kernel, source, args), found, scalars) if is_exact_c else None

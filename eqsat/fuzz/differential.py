@@ -7,11 +7,12 @@ from math import ceil
 from textwrap import indent
 from traceback import format_exc
 
+from eqsat.fuzz.added_rules import added_rules_case
 from eqsat.fuzz.c_functions import c_function_case
-from eqsat.fuzz.cases import Case, Fault, Trial, difference, expression_case, kernel_case
+from eqsat.fuzz.cases import Case, Fault, Trial, difference, expression_case, kernel_case, plain_case
 from eqsat.fuzz.chains import chains_case
 from eqsat.fuzz.extraction import extraction_case
-from eqsat.fuzz.harness import check_compiler, run_calls, sanitized, vectorized
+from eqsat.fuzz.harness import check_compiler, every_build, run_calls, vectorized
 from eqsat.fuzz.large_tiles import large_tiles_case
 from eqsat.fuzz.layers import layers_case
 from eqsat.fuzz.mutant import mutant_case
@@ -29,12 +30,14 @@ class Kind:
     count: int = 20  # cases, unless the user says: a few seconds' worth
     patience: float = 60  # seconds of processor time for one case
     batch: int = 100  # cases in one process, at most: each batch loads the rules and runs the compiler
-    builds: Callable[[], dict[str, list[str]]] = sanitized
+    builds: Callable[[], dict[str, list[str]]] = every_build
 
 
 KINDS = {
-    "expression": Kind(expression_case, count=1000, patience=10, batch=1500),
+    "expression": Kind(expression_case, count=1000, patience=10, batch=5000),
     "kernel": Kind(kernel_case, count=50),
+    "plain": Kind(plain_case, count=50, batch=500),
+    "added-rules": Kind(added_rules_case, count=30, batch=500),
     "native": Kind(native_case, builds=vectorized),
     "layers": Kind(layers_case, count=10, builds=vectorized),
     "nests": Kind(nests_case, count=10, builds=vectorized),

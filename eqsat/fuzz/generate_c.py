@@ -64,7 +64,7 @@ _SUBSCRIPTS = _shapes(
 )
 _FLOATS = _shapes(
     """
-    {f} + {f}  {f} * {f}  {f} - {f}  {f} * 0.1  {f} / 3  fmaxf({f}, {f}) + 0.0f  fabsf({f})  {n}""",
+    {f} + {f}  {f} * {f}  {f} - {f}  {f} * 0.1  {f} / 3.0f  fmaxf({f}, {f}) + 0.0f  fabsf({f})  {n}""",
     """
     sqrtf({f})  roundf({f} * 4)  {b} ? {f} : {f}  -{f}  (maybe ? maybe[{s}] : t)  @padded(b, {s}, n)  copysignf(2, t)
     fmodf({f}, 0.75f)  (double){f} * {f}""",
@@ -134,6 +134,11 @@ def random_function(rng: Random) -> str:
         f"return {result};",
     ]
     return f"{_HELPERS}double @f({PARAMETERS}) {{\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
+
+
+def without_rounding(function: str) -> str:
+    """With constants that leave small, round floats exact."""
+    return function.replace("* 0.1", "* 0.5").replace("/ 3.0f", "/ 4.0f")
 
 
 class _Writer:

@@ -18,7 +18,7 @@ from eqsat.ir.kernel import Buffer, Kernel, name_of
 from eqsat.ir.source import InputError
 from eqsat.runtime.compiler import compiler
 
-_SANITIZE = ("-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
 _WARNINGS = ("-Wall", "-Wextra", "-Werror")
 
 # A request is a case's number, a count, and that many blocks of bytes, each after its size. The reply is the blocks.
@@ -100,13 +100,17 @@ class Call:
 
 def sanitized() -> dict[str, list[str]]:
     """The command that builds with UBSan and ASan, under a name for reports."""
-    return {"compiled C": [*compiler(), *_SANITIZE]}
+    return {"compiled C": [*compiler(), "-O1", *SANITIZERS]}
 
 
 def vectorized() -> dict[str, list[str]]:
     """The same for each of gcc and clang that is installed, at its most ambitious and with guard pages."""
     names = filter(shutil.which, ["gcc", "clang"])
     return {f"C from {name}": [name, "-O3", "-march=native", "-DGUARD_PAGES"] for name in names}
+
+
+def every_build() -> dict[str, list[str]]:
+    return sanitized() | vectorized()
 
 
 def run_calls(calls: Sequence[Call], command: list[str]) -> list[dict[str, Array] | str]:
@@ -124,7 +128,7 @@ def run_calls(calls: Sequence[Call], command: list[str]) -> list[dict[str, Array
 def check_compiler() -> None:
     """Raises `InputError` unless the C compiler has the sanitizers."""
     with TemporaryDirectory(prefix="eqsat-") as scratch:
-        complaint = _build((), [*compiler(), *_SANITIZE], Path(scratch, "empty"))
+        complaint = _build((), [*compiler(), "-O1", *SANITIZERS], Path(scratch, "empty"))
     if complaint:
         raise InputError(f"fuzzing needs a C compiler with UBSan and ASan: set CC to one\n{complaint}")
 

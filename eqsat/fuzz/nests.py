@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.fuzz.cases import Case, Trial, compare, during
+from eqsat.fuzz.cases import Case, Trial, check_meaning, during
 from eqsat.fuzz.harness import Call
 from eqsat.ir.evaluate import dtype
 from eqsat.ir.machine import MACHINES
@@ -15,7 +15,6 @@ from eqsat.lang.kernel import parse_kernel
 from eqsat.options import Options
 from eqsat.pipeline import optimize
 from eqsat.runtime.arguments import shape
-from eqsat.runtime.inputs import run_interpreter
 
 _SIDE = 44  # of each matrix: a tile of the widest vectors, a narrower one and a few lanes more, with a border
 _SIZES = (0, 1, 2, 3, 7, 9, 17, 19, 26, 33, 35, 41)
@@ -150,10 +149,8 @@ def check_nest(text: str, scalars: dict[str, int], name: str, base: Options, rng
         # Small factors keep sums finite, and a float sum in another order differs in its last bits.
         scale = 0.4 if buffer.type.is_float else 9
         args[buffer.name] = generator.uniform(-scale, scale, shape(buffer, scalars)).astype(dtype(buffer.type))
-    unchanged = {buffer.name: args[buffer.name] for buffer in kernel.buffers}
-    expected, cpu = unchanged | run_interpreter(kernel, args), rng.choice(_CPUS)
-    with during(f"--target c --float strict for {cpu}"):
-        result = optimize(kernel, **vars(replace(base, target="c", float="strict", cpu=cpu)))
-        read_back = parse_kernel(result.text(), declared=base.declared)
-        compare(expected, unchanged | run_interpreter(read_back, args), scalars)
-        return Trial(Call(kernel, result.c(), args), expected, scalars)
+    cpu, mode = rng.choice(_CPUS), rng.choice(["strict", "contract"])
+    with during(f"--target c --float {mode} for {cpu}"):
+        result = optimize(kernel, **vars(replace(base, target="c", float=mode, cpu=cpu)))
+        found = check_meaning(kernel, parse_kernel(result.text(), declared=base.declared), args, mode, scalars)
+        return Trial(Call(kernel, result.c(), args), found, scalars)

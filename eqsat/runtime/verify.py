@@ -106,7 +106,7 @@ def compare(compiled: CompiledKernel, mode: FloatMode, inputs: Iterable[Sample])
                 return Report(trials, elements, False, Overrun(name, scalars, sample.seed))
         with np.errstate(all="ignore"):
             exact = exact and not any(differs(array, found[name]).any() for name, array in sample.outputs.items())
-            verdicts = _judge(kernel, sample, found, mode)
+            verdicts = judge(kernel, sample, found, mode)
         for name, (wrong, compared) in verdicts.items():
             if wrong.any():
                 at = tuple(map(int, np.argwhere(wrong)[0]))
@@ -125,7 +125,7 @@ def compare(compiled: CompiledKernel, mode: FloatMode, inputs: Iterable[Sample])
     return Report(trials, elements, exact)
 
 
-def _judge(
+def judge(
     kernel: Kernel, sample: Sample, found: Mapping[str, Array], mode: FloatMode
 ) -> dict[str, tuple[Array, Array]]:
     """For each output, which elements are wrong, and which agree in a way that says something."""
