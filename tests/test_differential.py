@@ -67,7 +67,7 @@ def test_random_rules_change_no_value_unless_the_prover_passes_a_false_one(tmp_p
 
 
 def test_a_c_function_that_reads_one_element_too_many_is_caught(sanitizers, monkeypatch):
-    function = f"double @f({PARAMETERS}) {{ for (int i = 0; i < n; i++) a[i] = b[i]; return 0; }}"
+    function = f"double @f({PARAMETERS}) {{ for (int i = 0; i < n; i++) a[i] = b[i]; return 0; }}\n"
     wrong = DECLARATIONS + function.replace("@", "new_").replace("return", "(void)((volatile float *)b)[n]; return")
     crash = r"defined \d+\n\nover"
     assert "same" in (said := c_functions.run(function, Options(), ["cc", "-O2"])) and not re.search(crash, said)
