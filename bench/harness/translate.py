@@ -315,3 +315,17 @@ def to_cuda(kernel: Kernel, options: Options | None = None) -> str:
     The kernel must have at most one nest of `threads` loops, and no store outside it.
     """
     return Translator(kernel, options or Options(), cuda=True).source()
+
+
+def with_launcher(kernel: Kernel, options: Options | None = None) -> str:
+    """`to_cuda` and a host function `NAME_launch` with the kernel's parameters. Only those two names are exposed."""
+    host = Translator(kernel, Options(nonneg=True), cuda=False)
+    grid, block = (
+        ", ".join(host.typed(extent, "index") for extent in reversed(_extents(kernel.body, kind)))
+        for kind in ("grid", "threads")
+    )
+    names = [_c_name(p.name) for p in kernel.params]
+    params = [f"{host.ctype[p.type]} {'' if p.shape is None else '*'}{name}" for p, name in zip(kernel.params, names)]
+    launch = f"{kernel.name}_code::{kernel.name}<<<dim3({grid}), dim3({block})>>>({', '.join(names)});"
+    device = f"namespace {kernel.name}_code {{\n{to_cuda(kernel, options)}}}"
+    return f"{device}\n\nvoid {kernel.name}_launch({', '.join(params)}) {{\n    {launch}\n}}\n"

@@ -1,14 +1,21 @@
 // Just enough of CUDA to run emitted kernels on a CPU. Threads run one after another, last first, so that code which
 // depends on their order gives a wrong result.
 // With BARRIERS defined each has a stack of its own, and runs until it must wait.
-// `emitted.py` rewrites each `<<<...>>>` to a call of `launch`.
+// Each `<<<...>>>` must be rewritten to a call of `launch`, as `compiler.py` does.
+// With __CUDA_ARCH__ defined, helpers take their branches for the device, on what `device.h` has.
 // Tests set and read the state of the runtime through the variables named `shim_*`.
 #pragma once
 #include <math.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <time.h>
 #include <type_traits>
+
+#ifdef __CUDA_ARCH__
+#include "device.h"
+#endif
 
 #ifndef __clang__  // gcc cannot follow which elements of its slice a thread has written; the interpreter checks that
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
@@ -22,7 +29,7 @@
 #define __forceinline__ inline
 #define __launch_bounds__(threads)
 
-enum cudaError_t { cudaSuccess = 0, cudaErrorInvalidValue = 1, cudaErrorInvalidConfiguration = 9, cudaErrorInvalidResourceHandle = 400, cudaErrorLaunchFailure = 719 };
+enum cudaError_t { cudaSuccess = 0, cudaErrorInvalidValue = 1, cudaErrorMemoryAllocation = 2, cudaErrorInvalidConfiguration = 9, cudaErrorInvalidResourceHandle = 400, cudaErrorLaunchFailure = 719 };
 typedef struct CUstream_st *cudaStream_t;
 
 struct dim3 {
@@ -31,6 +38,8 @@ struct dim3 {
     uint64_t size() const { return (uint64_t)x * y * z; }
     dim3 at(uint64_t n) const { return dim3(n % x, n / x % y, n / x / y); }
 };
+
+struct __align__(16) float4 { float x, y, z, w; };
 
 static dim3 gridDim, blockDim, blockIdx, threadIdx;
 
@@ -64,6 +73,10 @@ static inline const char *cudaGetErrorString(cudaError_t error) {
     return error == cudaErrorInvalidResourceHandle ? "invalid resource handle" : "unknown error";
 }
 
+struct cudaDeviceProp { char name[256]; int major, minor; };
+static inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int) { return *properties = {"CPU shim, not a GPU", 9, 0}, cudaSuccess; }
+static inline cudaError_t cudaDriverGetVersion(int *version) { return *version = 0, cudaSuccess; }
+static inline cudaError_t cudaDeviceSynchronize() { return cudaGetLastError(); }
 static inline cudaError_t cudaGetDevice(int *device) { return *device = shim_device, cudaSuccess; }
 static inline cudaError_t cudaSetDevice(int device) { return shim_device = device, cudaSuccess; }
 
@@ -77,25 +90,42 @@ static inline cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *attrib
     return cudaSuccess;
 }
 
-enum cudaMemcpyKind { cudaMemcpyDeviceToHost = 2 };
-static inline cudaError_t cudaMalloc(void **memory, size_t bytes) { return *memory = new char[bytes], cudaSuccess; }
-static inline cudaError_t cudaFree(void *memory) { return delete[] (char *)memory, cudaSuccess; }
+// Memory ends within 16 bytes of a page that nothing may touch.
+static const size_t shim_page = 1 << 16;
+struct shim_mapping { char *start; size_t length; };  // stands just before it
+static inline cudaError_t cudaMalloc(void **memory, size_t bytes) {
+    const size_t length = (bytes / shim_page + 3) * shim_page;
+    char *const start = (char *)mmap(0, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED || mprotect(start + length - shim_page, shim_page, PROT_NONE)) return cudaErrorMemoryAllocation;
+    *memory = start + length - shim_page - (bytes + 15) / 16 * 16;
+    return ((shim_mapping *)*memory)[-1] = {start, length}, cudaSuccess;
+}
+static inline cudaError_t cudaFree(void *memory) {
+    const shim_mapping mapping = ((shim_mapping *)memory)[-1];
+    return munmap(mapping.start, mapping.length) ? cudaErrorInvalidValue : cudaSuccess;
+}
+
+enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost };
 static inline cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, cudaMemcpyKind) { return memcpy(to, from, bytes), cudaSuccess; }
 
 static inline bool shim_is_here(cudaStream_t stream) {
     return (long)stream != 13 && ((long)stream <= 2 || (long)stream / 100 == shim_device);
 }
 
-typedef cudaStream_t *cudaEvent_t;  // where it was recorded
+typedef struct shim_event { cudaStream_t stream; clock_t time; } *cudaEvent_t;  // where and when it was recorded
 enum { cudaEventDisableTiming = 2 };
-static inline cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) { return *event = new cudaStream_t, cudaSuccess; }
+static inline cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) { return *event = new shim_event, cudaSuccess; }
+static inline cudaError_t cudaEventCreate(cudaEvent_t *event) { return cudaEventCreateWithFlags(event, 0); }
+static inline cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t stop) {
+    return *ms = (stop->time - start->time) * 1e3f / CLOCKS_PER_SEC, cudaSuccess;
+}
 static inline cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSuccess; }
 static inline cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-    *event = stream;
+    *event = {stream, clock()};
     return shim_is_here(stream) ? cudaSuccess : shim_error = cudaErrorInvalidResourceHandle;
 }
 static inline cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
-    return shim_note("%ld waits for %ld; ", (long)stream, (long)*event), cudaSuccess;
+    return shim_note("%ld waits for %ld; ", (long)stream, (long)event->stream), cudaSuccess;
 }
 static inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     return shim_note("the host waits for %ld; ", (long)stream, 0), cudaSuccess;
