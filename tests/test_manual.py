@@ -1,4 +1,4 @@
-"""The examples in the manual run. The tutorial and the pages on the language and on graphs have tests of their own."""
+"""The examples in the manual run. Transcripts, and the pages on the language and on graphs, have their own tests."""
 
 import os
 import re
@@ -15,8 +15,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(language):
-    texts = (page.read_text("utf-8") for page in PAGES)
+def blocks(language, pages=PAGES):
+    texts = (page.read_text("utf-8") for page in pages)
     return [block for text in texts for block in re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.M)]
 
 
@@ -51,13 +51,16 @@ def test_python_runs_and_kernels_compile(code):
     runpy.run_path("example.py")
 
 
-def test_the_first_page_shows_what_comes_out():
-    path = ROOT / "examples/kernels/scale.py"
-    assert path.read_text() == blocks("python")[0]
-    assert " ".join(blocks("c")[0].split()) in " ".join(optimize(load_kernel(path), target="c").c().split())
+def test_the_page_on_loops_shows_what_comes_out():
+    path, page = ROOT / "examples/kernels/scale.py", [ROOT / "docs/loops.md"]
+    assert blocks("python", page) == [path.read_text()]
+    [shown] = blocks("c", page)
+    assert " ".join(shown.split()) in " ".join(optimize(load_kernel(path), target="c").c().split())
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "bench/README.md"], ids=lambda page: os.path.relpath(page, ROOT))
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "bench/README.md"], ids=lambda page: os.path.relpath(page, ROOT)
+)
 def test_links_lead_somewhere(page):
     text = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
@@ -65,3 +68,8 @@ def test_links_lead_somewhere(page):
         assert target.exists(), name
         headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], name
+
+
+def test_the_first_page_links_to_every_other():
+    text = (ROOT / "README.md").read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name}" not in text] == []

@@ -67,7 +67,7 @@ def discover(
     as_json: AsJson = False,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Find and prove rules that the optimizer lacks, and write them as a rule file."""
+    """Find and prove rules that the optimizer lacks."""
     from eqsat.discover import api
     from eqsat.sweep.inputs import split_name
 

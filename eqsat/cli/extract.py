@@ -32,7 +32,7 @@ def extract(
     as_json: Annotated[bool, Option("--json", help="Print the cost, bound and choices as JSON.")] = False,
     output: Output = None,
 ) -> None:
-    """Extract the cheapest terms from an e-graph, paying once for what they share."""
+    """Extract the terms of least DAG cost from an e-graph."""
     from eqsat.extract import ExtractionError, api
 
     piped = str(egraph) == "-"

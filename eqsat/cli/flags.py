@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from eqsat.options import Options
 
 KernelFile = Annotated[
-    Path, Argument(metavar="KERNEL", help="A .py kernel, a .json graph or a .c file; - for standard input.")
+    Path, Argument(metavar="KERNEL", help="A .c or .cu file, a .py kernel or a .json graph; - for stdin.")
 ]
 KernelName = Annotated[
     str | None, Option("--kernel", metavar="NAME", help="Which kernel or C function, if the file has several.")
@@ -35,18 +35,18 @@ SCHEDULERS = ("simple", "backoff")
 Rounds = Annotated[int | None, Option(metavar="N", help="The most rounds of saturation.  [default: the effort's]")]
 Nodes = Annotated[int | None, Option(metavar="N", help="Stop once rules add this many nodes.  [default: the effort's]")]
 Extractor = Annotated[
-    Literal["tree", "fast", "exact"] | None, Option(help="What chooses the result.  [default: the effort's]")
+    Literal["tree", "fast", "exact"] | None, Option(help="The extraction method.  [default: the effort's]")
 ]
 Rules = Annotated[
     list[Path] | None,
-    Option(metavar="FILE[:TYPE]", help="Add this file's rules, once they are proved. Another project's take a type."),
+    Option(metavar="FILE[:TYPE]", help="Prove and add this file's rules. Other projects' rule files need a TYPE."),
 ]
 Without = Annotated[
     list[str] | None, Option(metavar="NAME", help="Leave out a rule, a rule set, an analysis, a loop pass, or all.")
 ]
 Trust = Annotated[list[str] | None, Option(metavar="NAME", help="Run this added rule even if it cannot be proved.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="No summary and no progress.")]
-Check = Annotated[bool, Option("--check", help="Prove with the solver that what came out equals what went in.")]
+Check = Annotated[bool, Option("--check", help="Prove that the output equals the input.")]
 Export = Annotated[
     Path | None, Option("--egraph", metavar="FILE", help="Also write the saturated e-graph, for extract.")
 ]
@@ -57,15 +57,15 @@ Variables = Annotated[
     list[str] | None,
     Option("--var", metavar="NAME=LOW:HIGH|TYPE", help="Declare a variable of the expression. Bounds are inclusive."),
 ]
-Assume = Annotated[str | None, Option(metavar="CONDITION", help="What holds of the expression's variables.")]
-Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, metavar="N", help="Processes.  [default: one a core]")]
+Assume = Annotated[str | None, Option(metavar="CONDITION", help="A condition that the variables satisfy.")]
+Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, metavar="N", help="Processes.  [default: one per core]")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The first seed.")]
 Fixed = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Optimize for this one value of a scalar parameter.")
 ]
 Given = Annotated[
     list[str] | None,
-    Option("--arg", metavar="NAME=VALUE", help="Run with this value, which the optimizer is not told."),
+    Option("--arg", metavar="NAME=VALUE", help="Run with this value, without telling the optimizer."),
 ]
 
 
@@ -77,7 +77,7 @@ class Tuning:
         "contract"
     )
     effort: Annotated[Literal["quick", "default", "max"], Option(help="How long to search.")] = "default"
-    cpu: Annotated[MachineName, Option(help="The processor that C is made fast for.")] = "host"
+    cpu: Annotated[MachineName, Option(help="The processor that C is tuned for.")] = "host"
     costs: Costs = None
     rules: Rules = None
     without: Without = None
@@ -90,7 +90,7 @@ class Tuning:
     ] = None
     extractor: Extractor = None
     objective: Annotated[
-        Literal["cost", "accuracy"], Option(help="accuracy gives floats the form with the least error, in fast.")
+        Literal["cost", "accuracy"], Option(help="accuracy minimizes rounding error. It needs --float fast.")
     ] = "cost"
 
     def options(self, **more: Any) -> "Options":
@@ -116,7 +116,7 @@ class Compiling:
     """How a C file is compiled."""
 
     includes: Annotated[list[Path] | None, Option("-I", metavar="DIR", help="Look for a C file's headers here.")] = None
-    defines: Annotated[list[str] | None, Option("-D", metavar="NAME[=VALUE]", help="Define a macro for it.")] = None
+    defines: Annotated[list[str] | None, Option("-D", metavar="NAME[=VALUE]", help="Define a C macro.")] = None
 
     def load(self, file: str | Path, name: str | None, rules: list[Path] | None = None) -> "Kernel":
         from eqsat.files import load_kernel

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 _Form = Literal["c", "cuda", "json", "kernel", "linear"]
 _Target = Annotated[
     Literal["portable", "c", "cuda"] | None,
-    Option(help="Whose costs and loop shapes to aim for.  [default: what is emitted, or else portable]"),
+    Option(help="Chooses the cost table and loop passes.  [default: what is emitted, or else portable]"),
 ]
 _Sequential = Annotated[
-    list[str] | None, Option(metavar="grid|threads", help="Run this level as plain loops, in its first instance.")
+    list[str] | None, Option(metavar="grid|threads", help="Run this level as ordinary loops, in one block or thread.")
 ]
 _Lines = Annotated[
     bool, Option("--lines", help="Answer a graph on each line, as it arrives. A .jsonl file implies this.")
@@ -47,7 +47,7 @@ def opt(
     stats_file: flags.StatsFile = None,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Optimize a kernel, and write it as C, CUDA, a graph, a kernel or an instruction list; or rewrite C or CUDA."""
+    """Optimize a C file, a CUDA file or a kernel."""
     from eqsat.cli.summary import check_changes, describe_kernel, describe_profile, stage_printer
     from eqsat.files import is_c, is_cuda
     from eqsat.lang.specialize import specialize

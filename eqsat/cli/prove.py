@@ -33,7 +33,7 @@ def prove(
     jobs: flags.Jobs = None,
     every: Annotated[bool, typer.Option("--all", help="List the proved rules too, and where each holds.")] = False,
 ) -> None:
-    """Prove rules: those of the files, or else the built-in ones and the range analysis."""
+    """Prove rule files, or else the built-in rules and analyses."""
     from eqsat.rules.prover.analyses import obligations
     from eqsat.rules.prover.batch import prove_all
     from eqsat.system.pool import cores

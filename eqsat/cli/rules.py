@@ -37,7 +37,7 @@ def chosen_file(files: list[Path] | None) -> RuleFile:
 
 
 def rules(files: RuleFiles = None, as_json: AsJson = False) -> None:
-    """List rules: those of the files, or else the built-in ones. Other projects' are shown in our syntax."""
+    """List the rules of files, or else the built-in rules. Other projects' rules are shown in eqsat's syntax."""
     chosen = chosen_file(files)
     if as_json:
         rows = [*map(_describe, chosen.rules), *map(describe_unsupported, chosen.unsupported)]

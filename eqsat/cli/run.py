@@ -25,7 +25,7 @@ def verify(
     ] = None,
     seed: flags.Seed = 0,
 ) -> None:
-    """Compare optimized C with the kernel as written, on seeded inputs, and look for races and other errors."""
+    """Test the optimized code against the original, and find races."""
     from eqsat.files import is_c, is_cuda
     from eqsat.ir.interpret import KernelError
     from eqsat.runtime.verify import verify
@@ -63,7 +63,7 @@ def bench(
     seed: flags.Seed = 0,
     as_json: Annotated[bool, Option("--json", help="Print JSON, for scripts.")] = False,
 ) -> None:
-    """Time a kernel's C, translated literally and optimized, and check both."""
+    """Time the optimized code against the original."""
     from eqsat.files import is_c, is_cuda
     from eqsat.ir.source import InputError, Place
     from eqsat.runtime.bench import bench

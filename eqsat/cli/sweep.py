@@ -38,7 +38,7 @@ def sweep(
     as_json: AsJson = False,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Compare configurations of the optimizer over expressions and kernels."""
+    """Compare rule sets and options over a corpus."""
     from eqsat.sweep import api
     from eqsat.sweep.plan import read_plan
 
