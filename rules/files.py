@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 Given = str | PathLike[str]  # a file, or the text of one
 
 _MOST_ERRORS = 50  # in one message
+_MOST_DECLARATIONS = 5000
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,11 @@ class _Errors(InputError):
 @cache
 def _read(text: str, file: str, group: str, earlier: RuleFile) -> RuleFile:
     """A body may call what is declared above it, and a rule whatever is in the file."""
-    source = Source(without_comments(text), file, declared=earlier.declared)
+    source = start = Source(without_comments(text), file, declared=earlier.declared)
     spans = {span: KEYWORD.match(source.text, *span) for span in entries(source)}
+    if len(declaring := [span for span in spans if spans[span]]) > _MOST_DECLARATIONS:
+        cause = f"a file may have {_MOST_DECLARATIONS:,} declarations, and this is one more"
+        raise InputError(cause, source.at_offset(declaring[_MOST_DECLARATIONS][0]))
     declarations: list[Declaration] = []
     imports: list[Import] = []
     rules: dict[str, Rule] = {}
@@ -120,8 +124,8 @@ def _read(text: str, file: str, group: str, earlier: RuleFile) -> RuleFile:
             if spans[span]:
                 new = parse_declaration(source, *span, group)
                 check_apart([*(each for each in declarations if each.name == new.name), new])
-                declarations.append(new)
-                source = replace(source, declared=source.declared.extended(filter(None, [new.type]), new.ops))
+                declarations.append(replace(new, source=start))  # else each would keep a vocabulary of its own
+                source = source.declaring(source.declared.extended(filter(None, [new.type]), new.ops))
             elif READ.match(source.text, *span):
                 from eqsat.rules.foreign.imports import parse_import  # few files have one
 

@@ -11,7 +11,8 @@ from clang import cindex
 from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass, TLSKind, TypeKind
 
 from eqsat.c import libclang
-from eqsat.c.syntax import VOID, Array, CType, Field, Function, Node, Opaque, Pointer, Record, Variable
+from eqsat.c.limits import MOST_FUNCTION
+from eqsat.c.syntax import VOID, Array, CType, Field, Function, Node, Opaque, Pointer, Record, Unreadable, Variable
 from eqsat.c.text import Span, Token
 from eqsat.ir.types import BOOL, F32, F64, I32, TYPES, Type
 
@@ -45,9 +46,10 @@ class Converter:
         self._records: dict[Cursor, Record] = {}
         self._numbers = count()
         self._seen: set[int] = set()  # the offsets of the names that the function being converted uses
+        self._size = 0  # of that function so far
 
     def function(self, cursor: Cursor) -> Function:
-        self._seen = set()
+        self._seen, self._size = set(), 0
         parameters = tuple(map(self.variable, cursor.get_arguments()))
         children, span = list(cursor.get_children()), self.span(cursor)
         body = self.node(next(each for each in children if each.kind == CursorKind.COMPOUND_STMT))
@@ -173,6 +175,10 @@ class Converter:
 
     def node(self, cursor: Cursor) -> Node:
         kind, span = cursor.kind.name, self.span(cursor)
+        self._size += 1
+        if self._size > MOST_FUNCTION:
+            self._size = 0
+            raise Unreadable(f"the function has over {MOST_FUNCTION:,} operators and operands", span.place)
         type_ = self.type(cursor.type) if cursor.kind.is_expression() else VOID
         below = [each for each in cursor.get_children() if each.kind.is_expression() or each.kind.is_statement()]
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from eqsat.c.syntax import Function, Node, Variable
 
@@ -17,13 +18,19 @@ class _Jumps:
 
 def live_after(function: Function, code: Node) -> Live:
     """However the statement is left. What the function's text names where this build has no code counts too."""
+    flow = _solved(function)
+    labels = {node.data for node in code.walk() if node.kind == "goto"}
+    hidden = frozenset(variable for variable in code.variables if variable.name in function.unseen)
+    return flow.at[code, "after"].union(hidden, *(flow.at[label] for label in labels))
+
+
+@lru_cache(maxsize=1)  # each loop of a function asks in turn
+def _solved(function: Function) -> "_Backward":
     flow, known = _Backward(), None
     while known != flow.at:
         known = dict(flow.at)
         flow.before(function.body, frozenset(), _Jumps())
-    labels = {node.data for node in code.walk() if node.kind == "goto"}
-    hidden = frozenset(variable for variable in code.variables if variable.name in function.unseen)
-    return flow.at[code, "after"].union(hidden, *(flow.at[label] for label in labels))
+    return flow
 
 
 class _Backward:

@@ -11,6 +11,7 @@ from eqsat.c.entry import FAR, MOST_SIZE, Entry
 from eqsat.c.exact import Require
 from eqsat.c.flow import relabel
 from eqsat.c.guesses import guesses
+from eqsat.c.limits import check_code
 from eqsat.c.liveness import live_after
 from eqsat.c.overlap import Tester
 from eqsat.c.statements import Reader
@@ -82,6 +83,7 @@ def read_statement(unit: Unit, function: Function, code: Node) -> Reading:
     careful: set[object] = set()
     guessed = guesses(unit, function, code)
     try:
+        check_code(code, unit.callee)
         while True:
             reader = Reader(unit, function, code, guessed, careful)
             reader.statement(code)

@@ -20,7 +20,6 @@ from eqsat.ir.types import Type
 from eqsat.ir.values import FALSE, Value, const
 from eqsat.lang.validate import MAX_LOCAL_BYTES
 
-_MOST_STATEMENTS = 50_000  # read in all, counting each reading of a loop: helpers that call helpers can multiply
 _MOST_INLINED_LOOPS = 8  # enough for helpers that take a row; more are whole kernels
 
 
@@ -47,16 +46,12 @@ class Reader(Expressions):
         self.exits: dict[str, Target] = {}  # for the labels outside the code
         self._plans: dict[Node, Plan] = {}
         self._flags: dict[Node, str] = {}
-        self._statements = 0
         self._inlined: set[object] = set()
 
     def _flag(self, node: Node) -> str:
         return self._flags.setdefault(node, f"jump.{len(self._flags)}")
 
     def statement(self, node: Node) -> None:
-        self._statements += 1
-        if self._statements > _MOST_STATEMENTS:
-            raise self.code.refuse("it is too long, with its calls inlined")
         self.storage.relies |= dict.fromkeys(node.relies)
         flow, here = self.flow, self.activations[-1]
         match node.kind, node.children:

@@ -116,8 +116,7 @@ class Storage:
         self._inputs: dict[str, Value] = {}
         self._by_key: dict[tuple[str, str], Base] = {}
         self._mentioned = code.variables
-        outside = {node.data for node in function.body.walk() if node.kind == "declare"} | set(function.parameters)
-        self._outside = outside - {node.data for node in code.walk() if node.kind == "declare"}
+        self._outside = function.declared - {node.data for node in code.walk() if node.kind == "declare"}
 
     def name(self, text: str, *sources: Register, wanted: str = "") -> str:
         """That of a new parameter, which is to be given a C expression of those registers."""

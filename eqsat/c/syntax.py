@@ -152,6 +152,10 @@ class Function:
     unseen: frozenset[str]  # names in its text that this build does not compile, as in `#ifdef DEBUG`
 
     @cached_property
+    def declared(self) -> set[Variable]:
+        return {node.data for node in self.body.walk() if node.kind == "declare"} | set(self.parameters)
+
+    @cached_property
     def addressed(self) -> set[Variable]:
         """The variables that a pointer may lead to."""
         roots = (_root(node.children[0]) for node in self.body.walk() if node.kind == "unary" and node.data == "&")

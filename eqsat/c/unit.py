@@ -20,13 +20,20 @@ from clang.cindex import (
 
 from eqsat.c.cursors import Converter
 from eqsat.c.libclang import written_offset
+from eqsat.c.limits import MOST_BRACKETS, check_expressions
 from eqsat.c.macros import Macros
 from eqsat.c.syntax import Function, Unreadable
 from eqsat.c.text import File, Span
 from eqsat.ir.source import InputError, Place
 
+_HEADERS = str(Path(__file__).with_name("headers"))
 # With no warnings, clang also lets pass what gcc only warns of, such as a call of an undeclared function.
-_ARGUMENTS = ("-Wno-everything", "-idirafter", str(Path(__file__).with_name("headers")))
+_ARGUMENTS = (
+    "-Wno-everything",
+    f"-fbracket-depth={MOST_BRACKETS}",
+    "-idirafter",
+    _HEADERS,
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,7 @@ class Unit:
     parsing: int = TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
 
     def __init__(self, file: File, build: Build) -> None:
+        check_expressions(file)
         self.file, self.build = file, build
         # libclang takes names in UTF-8 only, and one that starts with a dash for an option.
         self._name = os.path.join(".", os.fsencode(file.name).decode(errors="replace"))
@@ -158,6 +166,9 @@ class Unit:
             except RecursionError:
                 raise Unreadable(f"{name} is nested too deeply", self.span(self.definitions[name]).place) from None
         return self._functions[name]
+
+    def callee(self, name: str) -> Function | None:
+        return self.function(name) if name in self.definitions else None
 
 
 def _advised(message: str) -> str:

@@ -5,7 +5,7 @@ import re
 import sys
 import warnings
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -43,6 +43,12 @@ class Source:
     @cached_property
     def _line_starts(self) -> list[int]:
         return list(accumulate((len(line) + 1 for line in self.lines[:-1]), initial=0))
+
+    def declaring(self, declared: Vocabulary) -> "Source":
+        """The same text, which is not split into lines again."""
+        other = replace(self, declared=declared)
+        vars(other).update(lines=self.lines, _line_starts=self._line_starts)
+        return other
 
     def at(self, line: int, column: int) -> Place:
         return Place(self.file, line + self.first_line - 1, column, self.lines[min(line, len(self.lines)) - 1])

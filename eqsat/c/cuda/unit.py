@@ -10,6 +10,7 @@ from pathlib import Path
 from clang.cindex import Cursor, CursorKind, Diagnostic
 
 from eqsat.c.cuda.cursors import CudaConverter, marks
+from eqsat.c.limits import check_code
 from eqsat.c.syntax import Function, Unreadable
 from eqsat.c.text import File, Span, Token
 from eqsat.c.unit import Build, Unit, read_file
@@ -217,7 +218,9 @@ class CudaUnit(Unit):
 
     def kernel(self, cursor: Cursor) -> Function:
         self.check([self.span(cursor)])
-        return self.function(self.converter.name(cursor))
+        function = self.function(self.converter.name(cursor))
+        check_code(function.body, self.callee)
+        return function
 
     # Text
 
