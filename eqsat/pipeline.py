@@ -64,7 +64,8 @@ class Optimized:
         return f"{comment} Note that {resting_on(self.axioms)}.\n" if self.axioms else ""
 
     def _emit(self, target: Target, kernel: Kernel) -> str:
-        finished = run_stages(target.finish, kernel, replace(self.context, notes=[]))
+        aside = replace(self.context, settings=replace(self.settings, trace=None), notes=[])
+        finished = run_stages(target.finish, kernel, aside)
         machine = None if "loops" in self.context.left_out else self.context.machine
         return target.emit(finished, RangeOracle(), self.settings.mode, machine)
 

@@ -1,5 +1,6 @@
 """A stage takes a kernel to a kernel. These are the ways to make one, and the steps that need more than a pass."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,6 +27,7 @@ from eqsat.saturate.analysis.oracle import RangeOracle
 from eqsat.saturate.kernels import divisions, simplify_kernel
 from eqsat.saturate.scope import Change, Scope
 from eqsat.saturate.settings import Settings
+from eqsat.saturate.trace import Move
 from eqsat.tiles.straighten import straightened
 
 _RUNS = 3  # of a repeated pass that keeps the size of a kernel, however long that is
@@ -63,10 +65,27 @@ class Stage:
 def run_stages(stages: Iterable[Stage], kernel: Kernel, context: Context) -> Kernel:
     for stage in stages:
         if not any(name in context.left_out for name in stage.left_out_by) and stage.when(kernel, context):
-            kernel = stage.step(kernel, context)
+            kernel = _traced(stage.step, kernel, context, stage.name)
         if context.watch:
             context.watch(stage.name, kernel)
     return kernel
+
+
+def _traced(step: Step, kernel: Kernel, context: Context, stage: str = "") -> Kernel:
+    """Takes the step. A trace gets one move for it, or else those of the steps that it takes through here."""
+    if (trace := context.settings.trace) is None:
+        return step(kernel, context)
+
+    def again(other: Kernel) -> tuple[Kernel, list[str]]:
+        settings = replace(context.settings, trace=None, egraphs=None, spent=Counter(), met={}, work={}, axioms={})
+        aside = replace(context, settings=settings, notes=[], advice=[], changes=[])
+        return step(other, aside), aside.notes
+
+    moves, passes, notes = len(trace.moves), len(trace.passes), len(context.notes)
+    result = step(kernel, context)
+    whole = Move(stage, kernel, result, trace.passes[passes:], context.notes[notes:], again)
+    trace.moves[moves:] = [replace(part, stage=part.stage or stage) for part in trace.moves[moves:]] or [whole]
+    return result
 
 
 # Kinds of stage
@@ -94,10 +113,10 @@ def tidied(change: Pass, *, repeat: bool = False) -> Step:
     def step(kernel: Kernel, context: Context) -> Kernel:
         work = Work(_RESERVE + _RUNS * size(kernel.body))
         while size(kernel.body) <= min(work.left, _MOST_SIZE):
-            if (changed := each_loop(change)(kernel, context)) is kernel:
+            if (changed := _traced(each_loop(change), kernel, context)) is kernel:
                 break
             work.spent += size(changed.body)
-            kernel = tidy(changed, context)
+            kernel = _traced(tidy, changed, context, "tidy")
             if not repeat:
                 break
         return kernel

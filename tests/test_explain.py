@@ -1,6 +1,7 @@
 """Explanations are checked as a user would check them: from their text, by the evaluator and the solver."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -128,7 +129,8 @@ def test_each_changed_value_of_a_kernel_has_a_chain(target):
     recording = record(kernel, options=Options(target=target))
     explanation = explain(recording)
     assert recording.result.c() == optimize(kernel, target=target).c()
-    assert explanation.notes == list(recording.result.notes) and bool(explanation.notes) == (target == "c")
+    unlettered = dict.fromkeys(re.sub(r"(loop \w+)_[a-z]\b", r"\1", note) for note in explanation.notes)
+    assert list(unlettered) == list(recording.result.notes) and bool(explanation.notes) == (target == "c")
     assert any(chain.place and chain.place.endswith("pixel_shuffle.py:10") for chain in explanation.chains)
     for chain in explanation.chains:
         assert_sampled(chain)

@@ -5,10 +5,10 @@ from functools import partial
 
 from eqsat.explain.recording import Recording
 from eqsat.explain.reports import Chain, Explanation, Step
-from eqsat.explain.steps import Draft, Drafter
+from eqsat.explain.steps import Draft, Drafter, statement
 from eqsat.explain.wording import Wording, relevant
 from eqsat.ir.freedoms import includes
-from eqsat.ir.kernel import Access, Kernel, walk
+from eqsat.ir.kernel import Kernel
 from eqsat.ir.values import Value, conjuncts, postorder, rebuild, var, variables
 from eqsat.pipeline import Optimized
 from eqsat.rules.catalog import resting_on
@@ -24,35 +24,43 @@ _State = tuple[Draft, Value]  # a step, and the whole value after it
 
 def explain(recording: Recording) -> Explanation:
     """Why the result equals the input. For a kernel, there is a chain for each value that saturation replaced."""
-    builder = _Builder(recording)
-    notes = list(recording.result.notes) if isinstance(recording.result, Optimized) else []
-    if isinstance(recording.result, Optimized) and not includes("contract,finite,zeros", recording.settings.mode):
-        notes.append("the approximations of fast are made outside the e-graph, and have no steps here")
-    if recording.settings.axioms and not isinstance(recording.result, Optimized):
-        notes.append(resting_on(recording.settings.axioms))
-    notes += filter(None, [describe_spent(recording.settings.spent)])
-    chains = [chain for change in recording.changes for chain in builder.chains(change)]
+    builder = Chains(recording)
+    chains = [chain for change in recording.changes for chain in builder.of(change)]
+    notes = [*(note for version in recording.versions for note in version.notes), *caveats(recording)]
     if len(chains) > len(recording.changes):
         notes.append("a large value is explained in pieces, each of which is a variable in the later ones")
     return Explanation(chains, notes)
+
+
+def caveats(recording: Recording) -> list[str]:
+    """What a reader of the steps should know of the whole run."""
+    notes = []
+    if isinstance(recording.result, Optimized) and not includes("contract,finite,zeros", recording.settings.mode):
+        notes.append("the approximations of fast are made outside the e-graph, and have no steps here")
+    if recording.settings.axioms:
+        notes.append(resting_on(recording.settings.axioms))
+    return [*notes, *filter(None, [describe_spent(recording.settings.spent)])]
 
 
 def extent_facts(recording: Recording) -> set[Value]:
     return set(conjuncts(recording.source.facts)) if isinstance(recording.source, Kernel) else set()
 
 
-class _Builder:
+class Chains:
     def __init__(self, recording: Recording) -> None:
         self.recording, self.costs = recording, recording.settings.costs
         self.extents = extent_facts(recording)
-        self.places = _places(recording.source) if isinstance(recording.source, Kernel) else {}
         self.drafters: dict[Run, Drafter] = {}
 
-    def chains(self, change: Sequence[tuple[Pass, Value]]) -> Iterator[Chain]:
+    def of(self, change: Sequence[tuple[Pass, Value]]) -> Iterator[Chain]:
         first, root = change[0]
         if len(postorder([root])) <= _LARGEST:
             states = [state for each in change for state in self.through(*each)]
-            yield self.chain(start := rebuild(root, {}, lowered), states, first.condition, self.places.get(start))
+            version = self.recording.read_by(first)
+            statements = version.statements(first, [root]) if version else []
+            places = [each.near for each in statements if each.near and each.near is each.effect.place]
+            place = f"{places[0].file}:{places[0].line}" if places else None
+            yield self.chain(rebuild(root, {}, lowered), states, first, place)
             return
         for its_pass, root in change:
             pieces = self.recording.pieces[its_pass]
@@ -61,15 +69,14 @@ class _Builder:
             for value, piece, run in pieces.under(root):
                 states = [(draft.mapped(fill), fill(state)) for draft, state in self.of_piece(run, piece)]
                 title = "the whole" if value is root else names[pieces.names[value]].data
-                yield from (
-                    [self.chain(fill(piece), states, its_pass.condition, title)] if states or its_pass.exact else []
-                )
+                if states or its_pass.exact:
+                    yield self.chain(fill(piece), states, its_pass, title)
 
-    def chain(self, start: Value, states: Sequence[_State], condition: Value, place: str | None) -> Chain:
+    def chain(self, start: Value, states: Sequence[_State], its_pass: Pass, place: str | None) -> Chain:
         drafts, wholes = [draft for draft, _ in states], [start, *(whole for _, whole in states)]
         shown = [*wholes, *(value for each in drafts for value in (each.left, each.right, *each.facts, *each.under))]
-        facts = relevant(condition, shown)
-        words = Wording([*shown, *facts])
+        facts = relevant(its_pass.condition, shown)
+        words = self.recording.wording(its_pass, [*shown, *facts])
         steps = [_step(draft, words, before, after) for draft, before, after in zip(drafts, wholes, wholes[1:])]
         alone = not isinstance(self.recording.source, Kernel)
         return Chain(
@@ -139,19 +146,7 @@ def _step(draft: Draft, words: Wording, before: Value, after: Value) -> Step:
         words(draft.right),
         facts=words.conditions(draft.facts),
         under=words.conditions(draft.under),
-        rule=rule.text.partition(":")[2].strip() if rule else None,
+        rule=statement(rule) if rule else None,
         backward=draft.backward,
         exact=rule is None or rule.mode == "strict",
     )
-
-
-def _places(kernel: Kernel) -> dict[Value, str]:
-    """The first statement that uses each value."""
-    places: dict[Value, str] = {}
-    for effect in walk(kernel.body):
-        values = list(effect.operands)
-        if isinstance(effect, Access):
-            values.append(effect.offset)
-        if effect.place is not None:
-            places |= dict.fromkeys(postorder(values, places), f"{effect.place.file}:{effect.place.line}")
-    return places

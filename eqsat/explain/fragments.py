@@ -1,6 +1,7 @@
 """Reports as HTML, for the page and for notebooks. Users' text goes in only through `escape`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from html import escape
 
 from eqsat.explain.reports import Chain, Explanation, Profile, Ranges, Report, Step, WhyNot
@@ -8,7 +9,8 @@ from eqsat.explain.tables import Sheet, laid_out, outcome, profile_notes, range_
 from eqsat.explain.wording import grounds, marked, shortened
 from eqsat.lang.listings import notes
 
-_LONGEST = 2000
+_LONGEST = 4000
+_LONGEST_OPEN = 320
 
 
 def fragment(report: Report) -> str:
@@ -36,7 +38,15 @@ def table(sheet: Sheet) -> str:
 
 
 def _given(conditions: Sequence[str]) -> str:
-    return notes([shortened(f"given {', '.join(conditions)}", _LONGEST)] if conditions else [])
+    return _folded("note", f"given {', '.join(conditions)}", escape) if conditions else ""
+
+
+def _folded(kind: str, text: str, html: Callable[[str], str]) -> str:
+    """A long text shows its two ends until it is opened."""
+    if len(text) <= _LONGEST_OPEN:
+        return f'<p class="{kind}">{html(text)}</p>'
+    summary = html(shortened(text, _LONGEST_OPEN // 2))
+    return f'<details class="{kind}"><summary>{summary}</summary>{html(shortened(text, _LONGEST))}</details>'
 
 
 def _code(text: str, new: str = "") -> str:
@@ -48,15 +58,17 @@ def _code(text: str, new: str = "") -> str:
 def _chain(chain: Chain) -> str:
     steps = "".join(_step(*each) for each in laid_out(chain))
     place = f"<p><b>{escape(chain.place)}</b></p>" if chain.place else ""
-    start = f'<p class="state">{_code(chain.before)}</p>'
+    start = _folded("state", chain.before, _code)
     return f'<div class="chain">{place}{_given(chain.given)}{start}<ol>{steps}</ol>{notes([outcome(chain)])}</div>'
 
 
 def _step(step: Step, part: bool, whole: bool) -> str:
-    name = (
-        f'<span class="rule" title="{escape(step.rule or "")}">{escape(step.name)}{" backward" * step.backward}</span>'
-    )
+    name = f'<span class="rule">{escape(step.name)}{" backward" * step.backward}</span>'
     change = f" {_code(step.left)} → {_code(step.right)}" if part else ""
     why = f' <span class="note">{escape(shortened(grounds(step), _LONGEST))}</span>'
-    after = f'<p class="state">{"=" if step.exact else "≈"} {_code(step.after, step.right)}</p>' if whole else ""
+    after = (
+        _folded("state", f"{'=' if step.exact else '≈'} {step.after}", partial(_code, new=step.right)) if whole else ""
+    )
+    if step.rule:
+        return f"<li><details><summary>{name}{change}{why}</summary>{_code(step.rule)}</details>{after}</li>"
     return f"<li>{name}{change}{why}{after}</li>"

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from eqsat.explain.recording import AnyRun, Recording
 from eqsat.explain.reports import Profile, Round, RuleUse
+from eqsat.explain.steps import statement
 from eqsat.saturate.effort import Budget
 from eqsat.saturate.engine.classes import Classes
 from eqsat.saturate.engine.matcher import is_covered
@@ -22,7 +23,7 @@ def profile(recording: Recording) -> Profile:
     )
     used = Counter(rule for each in rewrites for rule in recording.rules_used(*each))
     rules = [
-        RuleUse(rule.name, rule.group, work.matches[rule], work.fired[rule], used[rule], seconds)
+        RuleUse(rule.name, rule.group, work.matches[rule], work.fired[rule], used[rule], seconds, statement(rule))
         for rule, seconds in work.seconds.items()
     ]
     exact, floats = (
@@ -58,7 +59,7 @@ def combined(profiles: Iterable[Profile]) -> Profile:
         for new in each.rules:
             old = rules.get((new.name, new.set), RuleUse(new.name, new.set, 0, 0, 0, 0))
             counts = old.matches + new.matches, old.fired + new.fired, old.used + new.used
-            rules[new.name, new.set] = RuleUse(new.name, new.set, *counts, old.seconds + new.seconds)
+            rules[new.name, new.set] = RuleUse(new.name, new.set, *counts, old.seconds + new.seconds, new.text)
     before, egraphs = sum(each.cost_before for each in profiles), sum(each.egraphs for each in profiles)
     covered = list({name: None for each in profiles for name in each.covered})
     rounds = _summed([each.rounds for each in profiles])

@@ -6,7 +6,7 @@ from dataclasses import replace
 from eqsat.explain.chains import extent_facts
 from eqsat.explain.recording import Recording
 from eqsat.explain.reports import Inferred, Ranges, RangesAt, WhyNot
-from eqsat.explain.wording import Wording, relevant
+from eqsat.explain.wording import relevant
 from eqsat.expressions import solve
 from eqsat.ir.cost import count_divisions
 from eqsat.ir.ranges import Empty, Range
@@ -35,7 +35,7 @@ def ranges(recording: Recording) -> Ranges:
     for each in recording.pieces:
         if each.exact and each.effort is recording.settings.effort and (found := _ranges_in(recording, each)):
             facts = [fact for fact in relevant(each.condition, found) if fact not in extents]
-            words = Wording([*found, *facts])
+            words = recording.wording(each, [*found, *facts])
             values = [Inferred(words(value), value.type.name, *bounds) for value, bounds in found.items()]
             places.append(RangesAt(words.conditions(facts), values))
     return Ranges(places)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from eqsat.explain.equalities import Equalities
 from eqsat.explain.proofs import Rewrite, flatten
 from eqsat.explain.replay import Replay
 from eqsat.explain.steps import rule_of
+from eqsat.explain.versions import Version, versions
+from eqsat.explain.wording import Wording
 from eqsat.expressions import solve
-from eqsat.ir.kernel import Kernel
+from eqsat.ir.kernel import Kernel, all_operands
 from eqsat.ir.ranges import Empty
 from eqsat.ir.source import InputError
 from eqsat.ir.values import Value, postorder, rebuild
@@ -57,6 +60,7 @@ class Recording:
     trace: Trace
     _rewrites: dict[tuple[Run, Value], list[tuple[Rewrite, Term]]] = field(default_factory=dict, repr=False)
     _histories: dict[AnyRun, list[Outcome]] = field(default_factory=dict, repr=False)
+    _names: dict[Pass, dict[Value, str]] = field(default_factory=dict, repr=False)
     _replays: dict[PlainRun, Replay] = field(default_factory=dict, repr=False)
 
     @cached_property
@@ -64,17 +68,52 @@ class Recording:
         return {each: Pieces(each) for each in self.trace.passes if each.results}
 
     @cached_property
+    def versions(self) -> Sequence[Version]:
+        """A kernel as it was read, and after each move that did something. An expression has none."""
+        return versions(self.source, self.trace.moves) if isinstance(self.source, Kernel) else []
+
+    @cached_property
+    def _read_by(self) -> dict[Pass, Version]:
+        return {each: before for before, after in pairwise(self.versions) for each in after.passes}
+
+    def read_by(self, its_pass: Pass) -> Version | None:
+        """The version of the kernel whose values the pass simplified."""
+        return self._read_by.get(its_pass)
+
+    def wording(self, its_pass: Pass, values: Iterable[Value]) -> Wording:
+        """In which a variable has the same name for all the values of the pass."""
+        if its_pass not in self._names:
+            version = self.read_by(its_pass)
+            self._names[its_pass] = {**Wording(its_pass.roots, version.names).names, **version.names} if version else {}
+        return Wording(values, self._names[its_pass])
+
+    @cached_property
+    def applied(self) -> dict[Pass, list[Value]]:
+        """The roots of each pass that changed, and whose new forms went into the result.
+
+        A kernel may do without one: its block is never reached, or the kernel as a whole would cost more.
+        """
+        if not isinstance(self.result, Optimized):
+            return {each: list(each.roots) for each in self.pieces}
+        kept, found = set(self.result.changes), dict[Pass, list[Value]]()
+        for move in self.trace.moves:
+            present = set(postorder(all_operands(move.after.body))) if move.passes else set()
+            for each in move.passes:
+                for root, new in zip(each.roots, each.results):
+                    old = rebuild(root, {}, lowered)
+                    # A test that is decided goes with its branch, so a constant leaves no mark.
+                    is_used = new in present or new.op == "const"
+                    if old is not new and is_used and ((old, new, each.condition) in kept or not each.exact):
+                        found.setdefault(each, []).append(root)
+        return found
+
+    @cached_property
     def changes(self) -> Sequence[Sequence[tuple[Pass, Value]]]:
         """For each value that is to be explained, the passes that it went through, and what it was in each."""
+        every = [(each, root) for each, roots in self.applied.items() for root in roots]
         if not isinstance(self.result, Optimized):
-            return [[(each, each.roots[0]) for each in self.pieces]]
-        kept, found = set(self.result.changes), {}
-        for each in self.pieces:
-            for root, new in zip(each.roots, each.results):
-                old = rebuild(root, {}, lowered)
-                if old is not new and ((old, new, each.condition) in kept or not each.exact):
-                    found[old, new, each.condition] = [(each, root)]
-        return list(found.values())
+            return [every]
+        return list({(root, each.condition, each.exact): [(each, root)] for each, root in every}.values())
 
     @cached_property
     def _equalities(self) -> Equalities:

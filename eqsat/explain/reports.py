@@ -134,6 +134,7 @@ class RuleUse:
     fired: int  # those that were new, and met their guards
     used: int  # steps in the explanation of the result
     seconds: float  # in egglog, and in taking in its matches
+    text: str = ""  # as it is written
 
 
 @dataclass(frozen=True)

@@ -133,6 +133,11 @@ def rule_of(rewrite: Rewrite) -> Rule | None:
     return rewrite.reason.rule.instance.rule if isinstance(rewrite.reason, Fired) else None
 
 
+def statement(rule: Rule) -> str:
+    """The rule as it is written, less its name."""
+    return rule.text.partition(":")[2].strip()
+
+
 def _decide(ranges: Mapping[Term, Range], term: Term) -> bool:
     """Whether these ranges are enough to leave the term one value."""
     facts = Facts(term.table)

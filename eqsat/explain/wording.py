@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap, Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from eqsat.explain.reports import Step
 from eqsat.ir.kernel import name_of
@@ -38,11 +38,12 @@ def shortened(text: str, width: int) -> str:
 class Wording:
     """Variables get the names that the user gave them, with a number where two share one."""
 
-    def __init__(self, values: Iterable[Value]) -> None:
-        every = variables(*values)
-        taken = Counter(map(name_of, every))
-        self.names: dict[Value, str] = {}
-        for each in every:
+    def __init__(self, values: Iterable[Value], named: Mapping[Value, str] | None = None) -> None:
+        """Those that are `named` keep that name."""
+        every, named = variables(*values), named or {}
+        taken = Counter(name_of(each) for each in every if each not in named) + Counter(named.values())
+        self.names = {each: named[each] for each in every if each in named}
+        for each in (each for each in every if each not in named):
             name = name_of(each)
             while (name != each.data and taken[name] > (name == name_of(each))) or name in self.names.values():
                 name = each.data.replace(".", "_") if name == name_of(each) else f"{name}_"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from eqsat.ir.kernel import Kernel
 from eqsat.ir.values import Value
 from eqsat.saturate.effort import Effort
 from eqsat.saturate.engine.classes import Classes
@@ -42,9 +43,22 @@ class Pass:
     results: Sequence[Value] = ()  # none if the place proved unreachable
 
 
+@dataclass(frozen=True, eq=False)
+class Move:
+    """What one stage did to a kernel, or one part of a stage that takes turns with the simplifier."""
+
+    stage: str
+    before: Kernel
+    after: Kernel
+    passes: Sequence[Pass]
+    notes: Sequence[str]
+    again: Callable[[Kernel], tuple[Kernel, Sequence[str]]]  # what it would make and note of another kernel
+
+
 @dataclass(eq=False)
 class Trace:
     passes: list[Pass] = field(default_factory=list)
+    moves: list[Move] = field(default_factory=list)
     work: RuleWork = field(default_factory=RuleWork)
     links: list[Link] = field(default_factory=list)
 

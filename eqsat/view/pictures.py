@@ -1,143 +1,209 @@
-"""What to draw of an e-graph in each round. The page lays it out."""
+"""What to draw of an e-graph in each round, and where."""
 
-from collections.abc import Iterable, Sequence
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from math import isqrt
+from textwrap import wrap
+
+from rich.cells import cell_len
 
 from eqsat.explain.profiles import rounds_of
 from eqsat.explain.recording import Recording
 from eqsat.explain.reports import Round
-from eqsat.explain.steps import Drafter
 from eqsat.explain.wording import Wording, shortened
-from eqsat.ir.values import Value, rebuild, var
-from eqsat.saturate.engine.classes import Classes
+from eqsat.ir.values import Value, var
 from eqsat.saturate.plain.engine import PlainRun
-from eqsat.saturate.selection.extraction import Extraction, lowered
-from eqsat.saturate.terms.ring import Term, below, by_number, lightness
-from eqsat.saturate.trace import Pass, Run
-from eqsat.view.boxes import LONGEST_LABEL, MOST_CLASSES, MOST_NODES, Box, Node
-from eqsat.view.plain import PlainArtist
+from eqsat.saturate.trace import Run
+from eqsat.view.layout import Link, Shape, lay_out, reached
+from eqsat.view.readers import Class, Form, State, states
 
-_LONGEST = 400
+MOST_CLASSES = 80  # in one picture
+MOST_NODES = 8  # in one class, besides those that the result or another class depends on
+MOST_EDGES = 160  # likewise. Graphviz slows down beyond, and so does a reader
+_LONGEST = 300  # of a node that is written out
+_COLUMNS = 24  # of a label, which goes on in further lines
+# In pixels. `page.js` and `page.css` draw to these.
+_GLYPH, _LINE, _CAPTION, _PADDING = 7.25, 15, 20, 10
+
+
+@dataclass(frozen=True)
+class Node:
+    lines: Sequence[str]  # of its label, in which an operand that is a class is `#` and its number
+    height: int
+    extracted: bool
+    new: bool  # in this round
+
+    @property
+    def label(self) -> str:
+        return " ".join(self.lines)
+
+
+@dataclass(frozen=True)
+class Box:
+    """A class."""
+
+    number: int  # which it keeps from round to round. Classes that merge go by the lowest
+    merged: Sequence[int]  # the numbers of the others that have come into it
+    caption: str
+    root: bool
+    nodes: Sequence[Node]
+    more: int  # members that are not drawn
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Edge:
+    source: int
+    node: int  # its position in that box
+    target: int
+    path: str
 
 
 @dataclass(frozen=True)
 class Picture:
     round: Round
-    result: str  # what extraction gives at this point
+    result: str  # what extraction gives at this point, a value to a line
     boxes: Sequence[Box]
-    more: int  # classes that are not drawn
+    edges: Sequence[Edge]
+    more: int  # classes that a root reaches, and that are not drawn
+    unreached: int  # classes that none does, since what used them has been rewritten
+    equalities: Sequence[
+        Sequence[tuple[str, bool]]
+    ]  # those of them with several nodes, written out, and if each is new
+    width: int
+    height: int
 
 
-@dataclass(frozen=True)
-class History:
-    """Of one e-graph."""
-
-    title: str
-    cost_before: int
-    pictures: Sequence[Picture]
-
-
-def history(recording: Recording, its_pass: Pass, run: Run | PlainRun) -> History:
-    artist: Any = PlainArtist(run) if isinstance(run, PlainRun) else _Artist(run, recording)
-    rounds: Sequence[tuple[str, Any]] = run.rounds
-    done = dict(recording.pieces[its_pass].originals)
-
-    def text(values: Sequence[Value], width: int) -> str:
-        whole = [rebuild(value, done, lowered) for value in values]
-        interesting = [value for value in whole if value.args] or whole
-        return shortened(";  ".join(map(Wording(whole), interesting)), width)
-
-    pictures = [
-        Picture(each, text(extraction.results, _LONGEST), *artist.boxes(classes, extraction))
-        for each, (_, classes), extraction in zip(rounds_of(recording, run), rounds, recording.history(run))
+def pictures(
+    recording: Recording, run: Run | PlainRun, words: Wording, results: Callable[[Sequence[Value]], Sequence[str]]
+) -> list[Picture]:
+    artist = _Artist(words)
+    return [
+        artist.picture(state, each, "\n".join(results(outcome.results)))
+        for state, each, outcome in zip(states(recording, run), rounds_of(recording, run), recording.history(run))
     ]
-    return History(text(run.written, 2 * LONGEST_LABEL), run.extraction.before, pictures)
 
 
 class _Artist:
-    """Draws the rounds of one e-graph, in order. A lone variable or constant is written into the nodes that use it."""
+    """Draws the rounds of one e-graph, in order."""
 
-    def __init__(self, run: Run, recording: Recording) -> None:
-        self.run, self.terms = run, run.classes.terms
-        self.drafter, self.words = Drafter(self.terms, (), recording.settings.costs), Wording(run.written)
-        self.numbers: dict[Term, int] = {}  # for each term that has led a class
-        self.drawn: set[Term] = set()
+    def __init__(self, words: Wording) -> None:
+        self.words, self.count = words, 0
+        self.numbers: dict[Class, list[int]] = {}  # all that each class has gone by, lowest first
 
-    def boxes(self, classes: Classes, extraction: Extraction) -> tuple[list[Box], int]:
-        """The classes that matter most, and how many others there are."""
-        roots = [classes.find(self.terms.read(value)) for value in self.run.written]
-        extracted = self._extracted(classes, extraction, roots)
-        drawn = _reached(classes, extracted, MOST_NODES)
-        reached = dict.fromkeys(_reached(classes, drawn, None))
-        every = [
-            leader
-            for leader in dict.fromkeys([*reached, *sorted(classes.members, key=by_number)])
-            if leader.args or len(classes.members.get(leader, ())) > 1
+    def number(self, eclass: Class) -> int:
+        if eclass not in self.numbers:
+            self.count += 1
+            self.numbers[eclass] = [self.count]
+        return self.numbers[eclass][0]
+
+    def picture(self, state: State, its_round: Round, result: str) -> Picture:
+        earlier, self.numbers = self.numbers, {}
+        for eclass, numbers in earlier.items():
+            heir = state.heir(eclass)
+            self.numbers[heir] = sorted(self.numbers.get(heir, []) + numbers)
+        forms = cache(state.forms)
+        chosen = _chosen(state, forms)
+        numbered = {self.number(eclass): eclass for eclass in chosen}
+        nodes = {number: list(map(self.node, chosen[eclass])) for number, eclass in numbered.items()}
+        links = [
+            Link(number, row, self.number(operand), 8 if form.extracted else 1)
+            for number, eclass in numbered.items()
+            for row, form in enumerate(chosen[eclass], 1)
+            for operand in dict.fromkeys(form.operands)
+            if operand in chosen
         ]
-        if not set(roots).intersection(every):
-            every.insert(0, roots[0])
-        numbers = self._numbered(classes, every)
-        boxes = []
-        for leader in every[:MOST_CLASSES]:
-            members = sorted(classes.members.get(leader, ()), key=lightness)
-            forms = [(member, [classes.find(arg) for arg in member.args]) for member in members[:MOST_NODES]]
-            chosen = {self._label(*form, numbers): form for form in extracted.get(leader, ())}
-            labelled = chosen | {self._label(*form, numbers): form for form in forms}
-            nodes = [
-                Node(
-                    shortened(label, LONGEST_LABEL),
-                    [numbers[operand] for operand in dict.fromkeys(operands) if operand.args],
-                    label in chosen,
-                    bool(self.drawn) and term in members and term not in self.drawn,
-                )
-                for label, (term, operands) in labelled.items()
-            ]
-            boxes.append(Box(numbers[leader], nodes, len(members) - len(forms), leader in roots, leader in reached))
-        self.drawn.update(member for members in classes.members.values() for member in members)
-        return boxes, len(every) - len(boxes)
+        more = {number: len(forms(eclass)) - len(chosen[eclass]) for number, eclass in numbered.items()}
+        captions = {
+            number: f"#{number}{' root' * (eclass in state.roots)}{f', and {more[number]:,} more' * bool(more[number])}"
+            for number, eclass in numbered.items()
+        }
+        shapes = {number: _shape(captions[number], nodes[number]) for number in numbered}
+        layout = lay_out(shapes, links)
+        boxes = [
+            Box(
+                number,
+                self.numbers[eclass][1:],
+                captions[number],
+                eclass in state.roots,
+                nodes[number],
+                more[number],
+                *layout.corners[number],
+                shapes[number].width,
+                sum(shapes[number].rows),
+            )
+            for number, eclass in numbered.items()
+        ]
+        edges = [Edge(link.source, link.row - 1, link.target, layout.paths[link]) for link in links]
+        live = reached(state.roots, lambda eclass: {each for form in forms(eclass) for each in form.operands})
+        others = [eclass for eclass in state.classes if eclass not in chosen]
+        unreached = [eclass for eclass in others if eclass not in live]
+        several = [forms(eclass) for eclass in unreached if len(forms(eclass)) > 1]
+        several.sort(key=lambda each: not any(form.new for form in each))
+        equalities = [[self.written_out(form, state) for form in each[:MOST_NODES]] for each in several[:MOST_CLASSES]]
+        counts = len(others) - len(unreached), len(unreached)
+        return Picture(its_round, result, boxes, edges, *counts, equalities, layout.width, layout.height)
 
-    def _extracted(
-        self, classes: Classes, extraction: Extraction, roots: Sequence[Term]
-    ) -> dict[Term, list[tuple[Term, list[Term]]]]:
-        """The result's terms by class, parents first, with their operands' classes.
+    def written_out(self, form: Form, state: State) -> tuple[str, bool]:
+        return shortened(self.words(form.value(lambda eclass, _: state.smallest(eclass))), _LONGEST), form.new
 
-        Not all are members, since the search for cheap sums makes forms of its own.
-        """
-        sites = {form: site for site, form in extraction.builder.chosen.items()}
-        results = [self.terms.read(extraction.chosen[value]) for value in self.run.written]
-        homes = dict(zip(results, roots))
-        for term in sorted(below(results), key=by_number):
-            if term not in homes:
-                over_leaders = self.terms.with_args(term, [homes[arg] for arg in term.args])
-                leaders = (classes.find(sites.get(each, each)) for each in (term, over_leaders))
-                homes[term] = next((leader for leader in leaders if leader in classes.members), term)
-        found: dict[Term, list[tuple[Term, list[Term]]]] = {root: [] for root in roots}
-        for term in below(results):
-            found.setdefault(homes[term], []).append((term, [homes[arg] for arg in term.args]))
-        return found
-
-    def _numbered(self, classes: Classes, leaders: Sequence[Term]) -> dict[Term, int]:
-        """Classes that have merged go by the lowest of their numbers."""
-        numbers: dict[Term, int] = {}
-        for term, number in self.numbers.items():
-            numbers.setdefault(classes.find(term), number)
-        for leader in leaders:
-            if leader not in numbers:
-                numbers[leader] = self.numbers[leader] = len(self.numbers) + 1
-        return numbers
-
-    def _label(self, term: Term, operands: Sequence[Term], numbers: dict[Term, int]) -> str:
-        names = [self.terms.leaf(var(f"#{numbers[each]}", each.type)) if each.args else each for each in operands]
-        return self.words(self.drafter.build(self.terms.with_args(term, names)))
+    def node(self, form: Form) -> Node:
+        label = self.words(form.value(lambda eclass, type_: var(f"#{self.number(eclass)}", type_)))
+        # A sum breaks before a sign, if it can. A long one gets longer lines, to keep its box in shape.
+        columns = max(_COLUMNS, isqrt(len(label) * 6))
+        parts = [part.replace(" ", "\0") if len(part) < columns else part for part in re.split(r" (?=[-+] )", label)]
+        lines = wrap(" ".join(parts), columns, break_long_words=False, break_on_hyphens=False)
+        lines = [line.replace("\0", " ") for line in lines]
+        return Node(lines, len(lines) * _LINE + _PADDING, form.extracted, form.new)
 
 
-def _reached(classes: Classes, leaders: Iterable[Term], most: int | None) -> list[Term]:
-    """These classes, and those that they use through their lightest members, nearest first."""
-    queue = list(leaders)
-    seen = set(queue)
-    for leader in queue:
-        for member in sorted(classes.members.get(leader, ()), key=lightness)[:most]:
-            queue += [operand for operand in dict.fromkeys(map(classes.find, member.args)) if operand not in seen]
-            seen.update(map(classes.find, member.args))
-    return queue
+def _shape(caption: str, nodes: Sequence[Node]) -> Shape:
+    columns = max(map(cell_len, [caption, *(line for node in nodes for line in node.lines)]))
+    return Shape(round(columns * _GLYPH) + 2 * _PADDING, [_CAPTION, *(node.height for node in nodes)])
+
+
+def _chosen(state: State, forms: Callable[[Class], Sequence[Form]]) -> dict[Class, list[Form]]:
+    """The classes to draw, each with its nodes. A path of drawn edges leads to each from a root.
+
+    The result comes first, and then what the other nodes use, nearest first.
+    """
+    boxed = set(state.classes)
+    roots = [root for root in dict.fromkeys(state.roots) if root in boxed] or state.roots[:1]
+    chosen: dict[Class, set[int]] = {}
+
+    def reach(wanted: Callable[[int, Form], bool]) -> None:
+        for eclass in (queue := list(chosen)):
+            for position, form in enumerate(forms(eclass)):
+                missing = [each for each in dict.fromkeys(form.operands) if each not in chosen]
+                if (missing := missing[: MOST_CLASSES - len(chosen)]) and wanted(position, form):
+                    chosen[eclass].add(position)
+                    chosen.update({each: set() for each in missing})
+                    queue += missing
+
+    for root in roots:
+        if len(chosen) < MOST_CLASSES:
+            chosen.setdefault(root, set())
+            reach(lambda _, form: form.extracted)
+    reach(lambda position, _: position < MOST_NODES)
+    reach(lambda *_: True)
+
+    def edges(form: Form) -> int:
+        return len(chosen.keys() & form.operands)
+
+    for eclass, positions in chosen.items():
+        positions.update(position for position, form in enumerate(forms(eclass)) if form.extracted or not position)
+    room = MOST_EDGES - sum(edges(forms(eclass)[at]) for eclass, positions in chosen.items() for at in positions)
+    for position in range(MOST_NODES):
+        for eclass, positions in chosen.items():
+            for form in forms(eclass)[position : position + 1]:
+                if position not in positions and edges(form) <= max(room, 0):
+                    positions.add(position)
+                    room -= edges(form)
+    return {eclass: [forms(eclass)[at] for at in sorted(positions)] for eclass, positions in chosen.items()}
