@@ -43,13 +43,14 @@ def main() -> int:
         if folder.exists() and any(folder.iterdir()) and not (folder / "report.awk").exists():
             parser.error(f"{folder} holds other files: name a new folder")
         print(f"writing {len(chosen)} cases to {folder} ...", file=sys.stderr)
-        write_folder(folder, chosen, cores())
+        faults = write_folder(folder, chosen, cores())
     except OSError as error:
         parser.error(f"{error.filename or folder}: {error.strerror}")
     if not given.write:
         return subprocess.run(["sh", folder / "run.sh"]).returncode
-    faults = (folder / "faults.tsv").read_text("utf-8")
-    print(f"{faults}Copy {folder} to a machine with a GPU and nvcc, and run `sh run.sh` in it.")
+    for name, cause in faults.items():
+        print(f"FAILED {name}, eqsat: {cause}")
+    print(f"Copy {folder} to a machine with a GPU and nvcc, and run `sh run.sh` in it.")
     return int(bool(faults))
 
 

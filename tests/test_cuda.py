@@ -4,6 +4,8 @@ import mmap
 import subprocess
 
 import numpy as np
+import pytest
+from cuda_shim.compiler import translated
 from emitted import BENCH, Library, compile_text, needs, operation_cases, source
 
 from eqsat.codegen.division import multiplier
@@ -171,7 +173,24 @@ def test_a_multiplier_is_found_exactly_where_it_is_exact():
                 assert multiplier(divisor, most, shift) == (factor if exact else None)
 
 
-def test_division_by_multiplying_is_exact_to_the_end_of_each_range():
+def on_device(kernels, architecture=90):
+    """With the helpers' intrinsics and PTX, where a plain `Library` takes their portable branches."""
+    text = translated("\n".join(source(kernel, "cuda") for kernel in kernels), architecture)
+    return Library([f"// Generated\n{text}"], "cuda")
+
+
+def test_the_helpers_branches_for_the_device_are_right_at_the_edges():
+    names = ("exact_f16", "exact_bf16", "exact_f32", "exact_i8", "exact_u32", "exact_i64")
+    cases = [(kernel, args) for kernel, args, _ in operation_cases() if kernel.name in names]
+    library = on_device(kernel for kernel, _ in cases)
+    used = "__umulhi __umul64hi __byte_perm ptx_min_NaN ptx_max_NaN ptx_cvt_f32_f16 ptx_cvt_rn_f16 ptx_cvt_rn_bf16"
+    assert all(name in library.text for name in used.split())
+    for kernel, args in cases:
+        library.check(kernel, args)
+
+
+@pytest.mark.parametrize("build", [lambda kernels: Library(kernels, "cuda"), on_device], ids=["portable", "device"])
+def test_division_by_multiplying_is_exact_to_the_end_of_each_range(build):
     limits = (1000, (1 << 24) + 5, (1 << 31) - 1, (1 << 32) - 1, (1 << 63) - 1)
     constants = (3, 7, 38, 641, 100003, (1 << 31) - 1)
     kernels = {}
@@ -185,7 +204,7 @@ def divide_{most}_{widest}(x: index[n], out: index[{len(lines)}, n], n: index, d
         a = min(max(x[i], 0), {most})
         {"; ".join(lines)}
 """)
-    library = Library(kernels.values(), "cuda")
+    library = build(kernels.values())
     divisors = {*constants, *((1 << bits) + step for bits in (1, 2, 16, 31, 32, 62) for step in (-1, 0, 1)), limits[-1]}
     for (most, widest), kernel in kernels.items():
         for d in (d for d in divisors if d <= widest):

@@ -16,13 +16,7 @@ from emitted import needs
 import eqsat
 
 # ruff: noqa: F821
-SHIM = Path(__file__).with_name("cuda_shim")
-NVCC = rf"""
-import re, subprocess, sys
-*_, output, source = sys.argv
-text = re.sub(r"(\w+)<<<(.*)>>>", r"launch(\1, \2)", open(source).read())
-subprocess.run(["c++", "-I", {str(SHIM)!r}, "-shared", "-fPIC", "-xc++", "-", "-o", output], input=text, text=True)
-"""
+NVCC = Path(__file__).with_name("cuda_shim") / "nvcc"
 
 
 class OnDevice:
@@ -59,7 +53,7 @@ def shim(tmp_path_factory):
     needs("c++")
     folder = tmp_path_factory.mktemp("gpu")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("NVCC", shlex.join([sys.executable, "-c", NVCC]))
+        patch.setenv("NVCC", shlex.quote(str(NVCC)))
         patch.setenv("EQSAT_CACHE", str(folder))
         yield
 

@@ -47,7 +47,8 @@ class _Made:
     fault: str = ""
 
 
-def write_folder(folder: Path, recipes: Sequence[Recipe], jobs: int) -> None:
+def write_folder(folder: Path, recipes: Sequence[Recipe], jobs: int) -> dict[str, str]:
+    """Gives the cases that eqsat failed on, and why."""
     for part in ("data", "units"):
         shutil.rmtree(folder / part, ignore_errors=True)
         (folder / part).mkdir(parents=True)
@@ -55,12 +56,12 @@ def write_folder(folder: Path, recipes: Sequence[Recipe], jobs: int) -> None:
         shutil.copy(Path(__file__).with_name(name), folder)
     results = in_order(partial(_make, folder), recipes, jobs, lambda _, ended: _Made(fault=ended.cause))
     units: dict[str, dict[str, _Made]] = defaultdict(dict)
-    rows, faults = [], []
+    rows, faults = [], {}
     for place, (recipe, made) in enumerate(zip(recipes, results)):
-        # A timed case has a process to itself, and so has the GPU as it would find it.
+        # A timed case gets a process of its own, so that no other leaves a mark on its time.
         unit = "" if made.fault else recipe.name if made.baseline else f"{recipe.group}_unit{place // _UNIT_CASES}"
         if made.fault:
-            faults.append(("verdict", recipe.name, "eqsat", " ".join(made.fault.split())))
+            faults[recipe.name] = " ".join(made.fault.split())
         else:
             units[unit][recipe.name] = made
         has_shared = any("__shared__" in form.source for form in made.forms)
@@ -68,8 +69,10 @@ def write_folder(folder: Path, recipes: Sequence[Recipe], jobs: int) -> None:
         rows.append((recipe.name, recipe.group, unit, int(has_shared), int(is_exact), made.baseline, made.sizes))
     for unit, cases in units.items():
         (folder / "units" / f"{unit}.cu").write_text(_unit(cases), "utf-8")
-    for name, table in (("cases.tsv", rows), ("faults.tsv", faults)):
+    verdicts = [("verdict", name, "eqsat", cause) for name, cause in faults.items()]
+    for name, table in (("cases.tsv", rows), ("faults.tsv", verdicts)):
         (folder / name).write_text("".join("\t".join(map(str, row)) + "\n" for row in table), "utf-8")
+    return faults
 
 
 def _make(folder: Path, recipe: Recipe) -> _Made:

@@ -60,7 +60,7 @@ function print_groups(    n, name) {
 
 function write_json(file,    n, name) {
     printf "{\"device\": %s, \"architecture\": %s, \"driver\": %s, \"nvcc\": %s,\n", quoted(ENVIRON["DEVICE"]),
-        quoted(ENVIRON["ARCH"]), quoted(ENVIRON["DRIVER"]), quoted(ENVIRON["TOOLKIT"]) > file
+        quoted(ENVIRON["GPU_ARCH"]), quoted(ENVIRON["DRIVER"]), quoted(ENVIRON["TOOLKIT"]) > file
     printf " \"ran\": %s, \"sanitized\": %s, \"passed\": %d, \"failed\": %d, \"cases\": [\n", has_run ? "true" : "false",
         is_sanitized ? "true" : "false", has_run ? count - failed : 0, failed > file
     for (n = 1; n <= count; n++) {
@@ -81,7 +81,7 @@ END {
     judge()
     write_json("report.json")
     if (has_run) {
-        printf "%s, %s, nvcc %s, a driver for CUDA %s\n\n", ENVIRON["DEVICE"], ENVIRON["ARCH"], ENVIRON["TOOLKIT"], ENVIRON["DRIVER"]
+        printf "%s, %s, nvcc %s, a driver for CUDA %s\n\n", ENVIRON["DEVICE"], ENVIRON["GPU_ARCH"], ENVIRON["TOOLKIT"], ENVIRON["DRIVER"]
         print_times()
         print_groups()
     }
@@ -91,7 +91,7 @@ END {
         print (is_sanitized ? "compute-sanitizer ran memcheck and racecheck." : "compute-sanitizer did not run: " ENVIRON["NO_SANITIZER"] ".")
         printf "%d of %d cases passed.\n", count - failed, count
     } else {
-        printf "%d of %d cases were built for %s.\n", count - failed, count, ENVIRON["ARCH"]
+        printf "%d of %d cases were built for %s.\n", count - failed, count, ENVIRON["GPU_ARCH"]
         print "Nothing ran, since no GPU can be used: " ENVIRON["NO_DEVICE"] "."
     }
     exit failed ? 1 : has_run ? 0 : 3

@@ -2,7 +2,7 @@
 # Builds the kernels in this folder, runs them on the first GPU, and writes report.md and report.json.
 #
 #   NVCC, SANITIZER  the programs, if not nvcc and compute-sanitizer on PATH. An empty SANITIZER leaves that out
-#   ARCH             what to build for, if not the GPU that is there, or sm_80 with none
+#   GPU_ARCH         what to build for, if not the GPU that is there, or sm_80 with none
 #   JOBS             how many builds run at once, if not one for each core
 #   PATIENCE         seconds for one case, if not 120
 #
@@ -25,7 +25,7 @@ verdict() { printf 'verdict\t%s\t%s\t%s\n' "$1" "$2" "$3"; }
 
 build() {
     cause=
-    compile "-arch=$ARCH" -I. "units/$1.cu" out/runner.o -o "out/$1" >"out/$1.build.log" 2>&1 ||
+    compile "-arch=$GPU_ARCH" -I. "units/$1.cu" out/runner.o -o "out/$1" >"out/$1.build.log" 2>&1 ||
         cause="its unit does not build: see out/$1.build.log"
     for name in $(cases "$1" build); do verdict "$name" build "$cause"; done
 }
@@ -40,7 +40,7 @@ attempt() {
         "$SANITIZER" "--tool=$tool" --error-exitcode=9 "$program" bare "$PATIENCE" "$@"
     fi >"$log" 2>&1 </dev/null
     status=$?
-    if [ $status = 0 ]; then
+    if [ $status = 0 ] && grep -qx finished "$log"; then # a sanitizer's status may hide a crash
         awk '$1 == "time"' "$log"
         return
     fi
@@ -72,7 +72,7 @@ run() {
 each() {
     echo "$1 ..." >&2
     passes="$passes $1"
-    units | xargs -n 1 -P "$2" sh run.sh "$1"
+    units | xargs -r -n 1 -P "$2" sh run.sh "$1"
 }
 
 report() {
@@ -107,12 +107,12 @@ END
 else
     native=sm_80 NO_DEVICE=${found:-the driver does not answer}
 fi
-export ARCH="${ARCH:-$native}"
-compile "-arch=$ARCH" -c runner.cu -o out/runner.o && compile "-arch=$ARCH" device.cu -o out/device || exit 2
+export GPU_ARCH="${GPU_ARCH:-$native}"
+compile "-arch=$GPU_ARCH" -c runner.cu -o out/runner.o && compile "-arch=$GPU_ARCH" device.cu -o out/device || exit 2
 
 passes=
 each build "$JOBS"
-[ -n "$NO_DEVICE" ] || found=$(out/device inside 2>&1) || NO_DEVICE="$DEVICE runs no kernel for $ARCH: $found"
+[ -n "$NO_DEVICE" ] || found=$(out/device inside 2>&1) || NO_DEVICE="$DEVICE runs no kernel for $GPU_ARCH: $found"
 [ -z "$NO_DEVICE" ] || report
 each check 1
 

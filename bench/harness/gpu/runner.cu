@@ -267,4 +267,5 @@ int main(int count, char **words) {
         alarm(atoi(words[2]));  // ends the process, and the driver then ends its kernel
         run_case(words[at], !strcmp(words[1], "bare"));
     }
+    printf("finished\n");
 }
