@@ -12,8 +12,10 @@ from eqsat.codegen.miscompiles import (
     masked_loads,
     may_collide,
     overwrites,
+    round_trips,
     shared_vectors,
     summed_products,
+    with_signs_flipped,
 )
 from eqsat.codegen.names import identifier, is_free_for_function, linked_as
 from eqsat.codegen.openmp import in_parallel
@@ -24,6 +26,7 @@ from eqsat.codegen.simd.helpers import available
 from eqsat.codegen.simd.loops import vectorized
 from eqsat.codegen.support import Support
 from eqsat.ir.exits import with_return_last
+from eqsat.ir.freedoms import allows
 from eqsat.ir.kernel import Block, Buffer, Declare, For, Kernel, Load, Store, declared, name_of, written
 from eqsat.ir.machine import Machine
 from eqsat.ir.oracle import Oracle
@@ -112,10 +115,12 @@ def _under(code: list[str], push: str, setting: str, pop: str) -> list[str]:
 
 class _Cpu(Lowering):
     def __init__(self, kernel: Kernel, oracle: Oracle, mode: FloatMode, dialect: Dialect) -> None:
-        self.outputs = written(kernel.body)
+        self.outputs, keeps_zeros = written(kernel.body), not allows(mode, "zeros")
+        kernel = with_signs_flipped(kernel) if keeps_zeros else kernel
         super().__init__(kernel := with_heap(prepare(with_return_last(kernel), oracle)), oracle, mode, dialect)
         self.kept = shared_vectors(kernel)
         self.blank, self.summed = oracle, summed_products(kernel)
+        self.round_trips = round_trips(kernel) if keeps_zeros else set()
         self.macros = dict.fromkeys(masked_loads(kernel, oracle), "EQSAT_GUARDED")
         self.macros |= dict.fromkeys(grouped_loads(kernel, oracle), "EQSAT_GROUPED")
 
@@ -171,4 +176,6 @@ class _Cpu(Lowering):
         if has_lanes(value.type):  # it is machine code but for its operands
             return make(value.op, value.type, tuple(self.codes[arg] for arg in value.args), value.data)
         code = super().select(value)
+        if value in self.round_trips and code.op != "const":
+            return call("EQSAT_PLUS_ZERO", code.type, code)
         return call("EQSAT_ROUNDED", code.type, code) if value in self.summed and value.type.bits > 16 else code

@@ -44,6 +44,11 @@ MACROS = {
         {f"{GCC} && __GNUC__ == 12": "__builtin_assoc_barrier(x)"},
         "x",
     ),
+    "EQSAT_PLUS_ZERO": Macro(
+        "gcc 12 may take a float that went through an integer for its truncation, which can be -0.",
+        {f"{GCC} && __GNUC__ >= 12": "(__builtin_assoc_barrier(x) + 0)"},
+        "x",
+    ),
     "EQSAT_GROUPED": Macro(
         "gcc before 14 may make a vector of such a load and its neighbours, with the wrong lanes masked.",
         {f"{GCC} && __GNUC__ < 14 && defined(__AVX__)": _VOLATILE},

@@ -2,14 +2,30 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from math import lcm
 
 from eqsat.codegen.linearize import Let
 from eqsat.codegen.machine import Vector, has_lanes
-from eqsat.ir.dataflow import Node, float_copies, is_in_range, reachable
-from eqsat.ir.kernel import Assume, Block, For, If, Kernel, Load, Store, While, all_operands, read, written
+from eqsat.ir.dataflow import Node, float_copies, influences, is_in_range, reachable
+from eqsat.ir.kernel import (
+    Assume,
+    Block,
+    Buffer,
+    For,
+    If,
+    Kernel,
+    Load,
+    Store,
+    While,
+    all_operands,
+    map_values,
+    read,
+    written,
+)
 from eqsat.ir.oracle import Oracle
-from eqsat.ir.values import TRUE, Value, apply, const, postorder, substitute
+from eqsat.ir.types import F32, F64, U32, U64
+from eqsat.ir.values import TRUE, Value, apply, const, convert, postorder, rebuild, substitute
 from eqsat.loops.nests import accesses, defined, is_lane_loop, loops_in, uses, values_in
 
 _MOST_UNROLLED = 16  # gcc unrolls a loop of this many trips whole, and may then vectorize the one around it
@@ -31,6 +47,52 @@ def summed_products(kernel: Kernel) -> set[Value]:
     sums = [value for value in postorder(all_operands(kernel.body)) if value.op in ("add", "sub")]
     terms = reachable((arg for value in sums if value.type.is_float for arg in value.args), sources)
     return {term for term in terms if isinstance(term, Value) and is_product(term)}
+
+
+def with_signs_flipped(kernel: Kernel) -> Kernel:
+    """Flips the sign bit in place of negating an `fma`: gcc 12 would fuse that, and lose the sign of a zero."""
+    copies = float_copies(kernel)
+
+    def sources(node: Node) -> list[Node]:
+        if isinstance(node, Buffer):  # a result that stays in memory is not fused with its negation
+            return copies[node] if node.space != "param" else []
+        return list(node.args) if node.op in ("select", "min", "max") else copies[node]
+
+    def flipped(value: Value) -> Value:
+        if value.type not in (F32, F64) or not (operand := _negated(value)):
+            return value
+        if not any(isinstance(each, Value) and each.op == "fma" for each in reachable([operand], sources)):
+            return value
+        bits = U32 if value.type is F32 else U64
+        sign = const(1 << bits.bits - 1, bits)
+        return convert("bitcast", apply("xor", convert("bitcast", operand, bits), sign), value.type)
+
+    done: dict[Value, Value] = {}
+    body = map_values(kernel.body, lambda value: rebuild(value, done, flipped))
+    return replace(kernel, body=body, labels={done.get(value, value): name for value, name in kernel.labels.items()})
+
+
+def _negated(value: Value) -> Value | None:
+    """The operand, if a compiler takes the value for its negation."""
+    minus_one, minus_zero = const(-1.0, value.type), const(-0.0, value.type)
+    match value.op, value.args:
+        case "neg", (operand,):
+            return operand
+        case (("mul" | "div"), (operand, factor)) if factor is minus_one:
+            return operand
+        case (("mul" | "sub"), (first, operand)) if first is (minus_one if value.op == "mul" else minus_zero):
+            return operand
+    return None
+
+
+def round_trips(kernel: Kernel) -> set[Value]:
+    """The conversions of integers to floats, if a compiler might find that one undoes a conversion the other way."""
+    casts = [
+        value for value in postorder(all_operands(kernel.body)) if value.op == "cast" and not has_lanes(value.type)
+    ]
+    there = {each for each in casts if each.type.is_integer and each.args[0].type.is_float}
+    back = {each for each in casts if each.type.is_float and each.args[0].type.is_integer}
+    return back if there and there & influences(kernel, back, through_control=False) else set()
 
 
 def shared_vectors(kernel: Kernel) -> set[Value]:

@@ -62,6 +62,18 @@ UNDERFLOW = """
 def underflow(x: f32[2], out: f32[1]):
     out[0] = 1.0 / (x[0] * x[1] + 0.0)
 """
+QUANTIZED = """
+def quantized(x: f32[3], out: f32[3], wide: f64[3]):
+    for i in range(3):
+        out[i] = f32(i32(x[i] * 4.0)) / 4.0
+        wide[i] = f64(index(f64(x[i]) * 0.3))
+"""
+NEGATED = """
+def negated(x: f32[16], y: f64[16], out: f32[16], wide: f64[16]):
+    for i in range(16):
+        out[i] = -(fma(x[i], x[i], -1.0) if i > 0 else 2.0)
+        wide[i] = -0.0 - fma(y[i], y[i], -1.0)
+"""
 
 
 def hazards():
@@ -71,6 +83,8 @@ def hazards():
         (QUOTIENTS, {}, {}, {"without": ["loops"]}),
         (GROUPED, {}, {}, {"cpu": "sse2"}),
         (SCRATCH, {"n": 3}, {}, {}),
+        (QUANTIZED, {}, {"x": np.array([-0.1, 2.6, -0.2], np.float32)}, {}),
+        (NEGATED, {}, {"x": np.ones(16, np.float32), "y": np.ones(16)}, {"without": ["loops"]}),
         (UNDERFLOW, {}, {"x": np.array([1e-30, -1e-30], np.float32)}, {}),
     ]
     for text, scalars, arrays, options in cases:
