@@ -133,3 +133,16 @@ def test_a_bad_kind_or_count_is_refused(cases, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["fuzz", "--cases", cases])
     assert f"--cases {cases}: " in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [
+        ("kernel", 50200182),  # a parallel loop of one trip keeps its element in a register
+        ("c-function", 50000012),  # a branch's condition holds a comparison, which is then asked about
+        ("expression", 1316088),  # `b + t - t`, where `t` is fused
+        ("expression", 1507173),  # the same in 16 bits
+    ],
+)
+def test_a_rare_case_passes(kind, seed):
+    KINDS[kind].case(seed, Options()).check()

@@ -326,3 +326,9 @@ def test_bad_tile_nodes_are_refused(node, cause):
 def test_large_kept_tiles_are_not_on_the_stack():
     lines = ["at = arange(65536)", *["out.flat[at + 1] = out.flat[at]"] * 25]
     assert optimize(kernel_with(*lines)).c().count("= eqsat_allocate(") == 25
+
+
+def test_a_loop_may_test_one_lane_of_a_gather_with_a_single_subscript():
+    kernel = parse_kernel("def k(out: i32[48]):\n    while out[broadcast(1, (3,))][1] % 8 < 5:\n        out[1] += 1")
+    found = run_interpreter(optimize(kernel, target="c").kernel, {"out": np.zeros(48, np.int32)})
+    assert found["out"].tolist() == [0, 5] + [0] * 46

@@ -46,6 +46,7 @@ static int lead(int n, int m, int pitch) {
 // Whether every operation on floats was exact.
 static int run(int trial, double (*f)(PARAMETERS)) {
     state = trial;
+    memset(&now, 0, sizeof now);
     const int overlaps = trial % 4 == 1, is_odd = trial % 8 == 2, has_nans = trial % 8 == 3;
     for (int i = 0; i < LENGTH; i++) {
         for (int k = 0; k < 4; k++) {

@@ -238,7 +238,8 @@ class Tiles:
         for effect in block:
             if isinstance(effect, While):  # its condition is no tile, so the tiles in its head can wait for the body
                 loads = {each.result: each for each in effect.head if isinstance(each, Load)}
-                gathers = tuple(load for load in loads.values() if self.shape(load.result))
+                lanes = LaneMap(effect.head)
+                gathers = tuple(load for load in loads.values() if self.shape(load.result) and lanes.of(load.result))
                 before, start = set(seen), len(result)
                 for load in (load for load in loads.values() if load not in gathers):
                     load_views(load.operands, loads)

@@ -53,7 +53,12 @@ def may_round(value: Value, mode: FloatMode) -> bool:
     """Whether the mode lets this operation itself round otherwise than as written."""
     is_atomic = value.op == "add" and value.args[0].data == FOUND  # whose terms come in any order
     is_free = any(value.op in ops and allows(mode, freedom) for freedom, ops in _FREE.items())
-    return value.type.is_float and (value.op in LIBRARY or is_free or is_atomic)
+    may_fuse = value.op in _SUMS and allows(mode, "contract") and any(map(_is_product, value.args))
+    return value.type.is_float and (value.op in LIBRARY or is_free or may_fuse or is_atomic)
+
+
+def _is_product(value: Value) -> bool:
+    return _is_product(value.args[0]) if value.op == "neg" else value.op in _FREE["contract"]
 
 
 def allowances(kernel: Kernel, sample: Sample, mode: FloatMode) -> Iterator[dict[str, Array]]:
@@ -99,7 +104,7 @@ class _Noise:
         if self.drift and value.op in _SUMS:
             units = np.asarray(self.drift, np.float32)
         else:
-            units = np.sign(self._draw(result)) if value.type.bits == 16 else self._draw(result)
+            units = self._draw(result) / (_ULPS if value.type.bits == 16 else 1)
         noisy = np.asarray(result + self._unit(value, result, operands) * units).astype(result.dtype)
         if not (finite := np.isfinite(result)).all():
             noisy = np.where(finite, noisy, result)

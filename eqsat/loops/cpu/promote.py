@@ -59,7 +59,8 @@ def promoted(loop: For, site: Site) -> Block:
         if access.writes:
             store = Store(buffer, access.subscripts, last, place=place)
             after += Load(last, home, ()), store if runs is TRUE else If(runs, (store,))
-        loop = replace(loop, body=_moved(loop.body, access, home))
+        # A loop of one trip is independent even if it stores to a fixed element, but not once a variable holds that.
+        loop = replace(loop, kind="range" if access.writes else loop.kind, body=_moved(loop.body, access, home))
     return (*before, loop, *after)
 
 

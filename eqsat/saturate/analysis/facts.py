@@ -90,6 +90,7 @@ class Facts:
         if lo >= 0 or hi < 0:
             return lo >= 0
         if term not in self._signs:
+            self._signs[term] = False  # a fact may hold this very comparison, and the proof then comes back to it
             self._signs[term] = is_nonnegative(term, self)
         return self._signs[term]
 
