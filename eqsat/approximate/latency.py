@@ -4,7 +4,7 @@ A loop that carries a sum from trip to trip waits for each addition. An `fma` ta
 while a multiplication of its own runs ahead. That matters unless the trip has other work to fill the wait.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import ceil, prod
 
@@ -36,7 +36,9 @@ def carried_products(kernel: Kernel, machine: Machine, oracle: Oracle) -> Carrie
         if not all(is_lane_loop(inner) or _is_short(inner) for inner in loops_in(loop.body)):
             return
         stores = list(_stores(loop.body, ()))
-        paths = [_path(store, loop, oracle) for store, _ in stores]
+        loads = {each.result: each for each in walk(loop.body) if isinstance(each, Load)}
+        own = declared(loop.body)
+        paths = [set() if store.buffer in own else _path(store, loads, loop, oracle) for store, _ in stores]
         sums = [value for path in paths for value in path if value.op in ("add", "sub")]
         if products := {arg for value in sums for arg in value.args if arg.op == "mul"}.difference(*paths):
             if _work(stores, machine) >= machine.chains * max(map(len, paths)):
@@ -67,14 +69,13 @@ def _stores(block: Block, around: tuple[For, ...]) -> Iterator[tuple[Store, tupl
             yield from _stores(inner, (*around, effect) if isinstance(effect, For) else around)
 
 
-def _path(store: Store, loop: For, oracle: Oracle) -> set[Value]:
-    """The operations between the load of what the last trip stored, and this store."""
-    loads = [effect for effect in walk(loop.body) if isinstance(effect, Load)]
-    if store.buffer in declared(loop.body) or {load.result for load in loads}.intersection(variables(store.offset)):
+def _path(store: Store, loads: Mapping[Value, Load], loop: For, oracle: Oracle) -> set[Value]:
+    """The operations between the load of what the last trip stored, and this store. `loads` are the loop's."""
+    if any(leaf in loads for leaf in variables(store.offset)):
         return set()
     following = {loop.variable: apply("add", loop.variable, const(loop.step))}
     values = postorder([store.value])
-    sources = [load for load in loads if load.buffer == store.buffer and load.result in values]
+    sources = [loads[value] for value in values if value in loads and loads[value].buffer == store.buffer]
     gaps = {load.result: apply("sub", substitute(load.offset, following), store.offset) for load in sources}
     path = {result for result, gap in gaps.items() if oracle.bounds(gap) == (0, 0)}
     for value in values:

@@ -114,8 +114,11 @@ def quotient_key(op: str, operands: tuple[Hashable, ...]) -> Hashable:
     return op.startswith("t"), operands
 
 
+def is_costly_division(value: Value) -> bool:
+    return value.op in DIVISIONS and (value.args[1].op != "const" or value.args[1].data.bit_count() > 1)
+
+
 def count_divisions(roots: Iterable[Value]) -> int:
     """How many quotients the values need, other than by powers of two."""
-    divisions = [value for value in postorder(roots) if value.op in DIVISIONS]
-    costly = [each for each in divisions if each.args[1].op != "const" or each.args[1].data.bit_count() > 1]
+    costly = filter(is_costly_division, postorder(roots))
     return len({quotient_key(each.op, each.args) for each in costly})

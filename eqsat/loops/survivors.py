@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from eqsat.ir.cost import count_divisions
+from eqsat.ir.cost import is_costly_division
 from eqsat.ir.kernel import Assume, Effect, For, If, Kernel, Load, While, name_of, walk
-from eqsat.ir.ops import DIVISIONS
 from eqsat.ir.source import Place
 from eqsat.ir.text import show
 from eqsat.ir.values import Value, postorder, substitute, var, variables
@@ -29,19 +28,18 @@ def _inside(loop: For | While) -> Iterator[Survivor]:
     loaded = {result for effect in effects for result in effect.results}
     counters = {loop.variable} if isinstance(loop, For) else set()
     seen: set[Value] = set()
+    by_data, by_position = set(loaded), set(counters)  # the values that depend on them
     for effect in (each for each in effects if not isinstance(each, Assume)):
         seen.update(values := postorder(effect.operands, seen))
         for value in values:
-            if _is_costly_division(value) and (loaded | counters).intersection(variables(value)):
+            for dependent in by_data, by_position:
+                if not dependent.isdisjoint(value.args):
+                    dependent.add(value)
+            if is_costly_division(value) and (value in by_data or value in by_position):
                 yield Survivor(f"division by {_as_written(value.args[1])}", effect.place)
         # A test of the data is the kernel's own work. A test of the position is a mask.
-        leaves = [set(variables(condition)) for condition in _conditions(effect, values)]
-        if any(each & counters and not each & loaded for each in leaves):
+        if any(each in by_position and each not in by_data for each in _conditions(effect, values)):
             yield Survivor("mask", effect.place)
-
-
-def _is_costly_division(value: Value) -> bool:
-    return value.op in DIVISIONS and count_divisions([value]) > count_divisions(value.args)
 
 
 def _conditions(effect: Effect, values: list[Value]) -> list[Value]:

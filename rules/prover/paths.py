@@ -147,6 +147,8 @@ def explore(solver: Solver, holds: Callable[[Path], bool], steps: int) -> Outcom
             outcome = "proved"
         except (OverflowError, RecursionError):
             return "unknown"
+        finally:
+            del path.solver  # a path is in a cycle, which would keep z3's 17 MB until the collector came by
         if outcome != "proved":
             return outcome
         scripts += path.forks
