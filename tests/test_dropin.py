@@ -288,3 +288,30 @@ def test_bench_needs_the_sizes(eqsat):
     assert "--arg n=... --arg m=..." in eqsat(PLAIN, "bench")[2]
     race = json.loads(eqsat(PLAIN, "bench", "--arg", "n=300", "--arg", "m=200", "--json")[1])
     assert race["agree"] and race["check"].startswith("59,") and race["optimized_seconds"] > 0
+
+
+SAVED = {
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "CR": lambda text: text.replace("\n", "\r").encode(),
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "Latin-1": lambda text: text.encode("latin-1"),
+    "trailing blanks": lambda text: text.replace("\n", " \t\n").encode(),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_is_read_however_it_was_saved(eqsat, way):
+    text = "// café\n" + COLUMNS.replace("PRAGMA", "#pragma omp parallel for \\\n private(i, sum)")
+    text += "#include <stdio.h>\nint main(void) { float a[4] = {1, 2, 3, 4}; columns(a, 2, 2);\n"
+    text += 'printf("%g %d", a[3], __LINE__); }\n'
+    status, _, summary = eqsat(SAVED[way](text), "opt", "-o", "fast.c")
+    assert status == 0 and "file.c:7: columns: replaced" in summary
+    assert output_of("fast.c") == "6 14"
+
+
+def test_utf16_is_refused(eqsat):
+    assert eqsat(PLAIN.encode("utf-16")) == (
+        2,
+        "",
+        "error: file.c: this is not text that a C compiler reads: save it as UTF-8\n",
+    )

@@ -21,7 +21,7 @@ BY_NAME = {path.stem: path for path in KERNELS}
 def shaped(text, sizes=({},), **options):
     """The optimized kernel, once its results are found equal to the original's."""
     kernel = load_kernel(BY_NAME[text]) if text in BY_NAME else parse_kernel(text)
-    result = optimize(kernel, **{"target": "c", "float": "strict", **options})
+    result = optimize(kernel, **{"target": "c", "float": "strict", "cpu": "avx512", **options})
     for scalars in sizes:
         inputs = make_inputs(kernel, scalars)
         found = run_interpreter(result.kernel, inputs)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from eqsat.ir.source import Place
 
 _TOKEN = re.compile(
-    r"""(?P<blank>/\*.*?\*/|//(?:\\\r?\n|[^\n])*|\\\r?\n|[ \t\r\f\v]+|\A\xef\xbb\xbf)
+    r"""(?P<blank>/\*.*?\*/|//(?:\\[ \t\r]*\n|[^\n])*|\\[ \t\r]*\n|[ \t\r\f\v]+|\A\xef\xbb\xbf)
     |"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\.?\d(?:[eEpP][-+]|[\w.])*|[\w$\x80-\xff]+|\#\#|\.\.\.|.""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
@@ -58,8 +58,8 @@ class File:
 
     @cached_property
     def text(self) -> str:
-        """With a character for each byte."""
-        return self.data.decode("latin-1")
+        """With a character for each byte, and a newline at the end of each line."""
+        return re.sub("\r(?!\n)", "\n", self.data.decode("latin-1"))
 
     @cached_property
     def tokens(self) -> list[Token]:
@@ -81,7 +81,7 @@ class File:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(found.end() for found in re.finditer(r"\r\n?|\n", self.text))]
+        return [0, *(found.end() for found in re.finditer("\n", self.text))]
 
     def position(self, offset: int) -> int:
         """That in `tokens` of the first that starts at the offset or after it."""

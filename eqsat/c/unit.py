@@ -52,9 +52,12 @@ class Build:
 
 def read_file(path: str | Path) -> File:
     try:
-        return File(str(path), Path(path).read_bytes())
+        data = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", Place(str(path))) from None
+    if b"\0" in data[:4]:
+        raise InputError("this is not text that a C compiler reads: save it as UTF-8", Place(str(path)))
+    return File(str(path), data)
 
 
 def read_unit(path: str | Path, build: Build | None = None) -> Unit:

@@ -189,6 +189,6 @@ def _may_fuse(unit: Unit) -> bool:
 def _lines(file: File, offset: int, text: str, name: str = "") -> tuple[int, str]:
     """Whole lines to stand before an offset, at the start of its line if nothing else is there."""
     start = len(file.data[:offset].rstrip(b" \t"))
-    is_first = start == 0 or (file.data[start - 1 : start] == b"\n" and not file.data[:start].rstrip().endswith(b"\\"))
+    is_first = start == 0 or (file.text[start - 1] == "\n" and not file.data[:start].rstrip().endswith(b"\\"))
     lines = f"{text}\n#line {file.place(offset).line}{name}\n"
     return (start, lines) if is_first else (offset, f"\n{lines}")
