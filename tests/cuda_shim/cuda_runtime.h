@@ -136,11 +136,17 @@ static inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 #include <ucontext.h>
 
 // A thread `waits` at the line of a barrier, at minus that of an operation of its warp, or at 0 once it has ended.
-static struct { ucontext_t context; int waits; bool goes; unsigned mask, met; uint64_t gives, got[32]; char stack[1 << 16]; } fibers[1024], *fiber;
-static ucontext_t scheduler;
+static struct { void *place[5]; int waits; bool goes; unsigned mask, met; uint64_t gives, got[32]; char stack[1 << 16]; } fibers[1024], *fiber;
+static void *scheduler[5];
 static std::function<void()> work;
 
-static inline void shim_wait(int line) { fiber->waits = line, swapcontext(&fiber->context, &scheduler); }
+// `swapcontext` would make a system call each time.
+static void __attribute__((noinline)) shim_jump(void **to) { __builtin_longjmp(to, 1); }
+static void __attribute__((noinline)) shim_switch(void **from, void **to) {
+    if (!__builtin_setjmp(from)) shim_jump(to);
+}
+
+static inline void shim_wait(int line) { fiber->waits = line, shim_switch(fiber->place, scheduler); }
 #define __syncthreads() shim_wait(__LINE__)
 
 template <class T> static void shim_meet(int line, unsigned mask, T value) {
@@ -176,12 +182,19 @@ static inline unsigned shim_ballot(int line, unsigned mask, bool vote) {
 #define __all_sync(mask, vote) std::logical_not<unsigned>()(shim_ballot(__LINE__, mask, !(vote)))
 #define __syncwarp(mask) shim_meet(__LINE__, mask, 0)
 
+static void __attribute__((noinline)) enter_fiber() {
+    static ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = {fiber->stack, 0, sizeof fiber->stack};
+    makecontext(&context, +[] { for (;; work()) shim_wait(0); }, 0);
+    setcontext(&context);
+}
+
+// One that has ended takes the next block's work. One that a failed launch left waiting starts afresh.
 static void __attribute__((noinline)) start_fiber() {
-    getcontext(&fiber->context);
-    fiber->context.uc_stack = {fiber->stack, 0, sizeof fiber->stack};
-    fiber->context.uc_link = &scheduler;
     fiber->goes = true;
-    makecontext(&fiber->context, +[] { work(), fiber->waits = 0; }, 0);
+    if (fiber->place[1] && !fiber->waits) return;
+    if (!__builtin_setjmp(scheduler)) enter_fiber();
 }
 
 // A thread goes on from an operation of its warp once all in its mask are there too, or have ended.
@@ -206,7 +219,7 @@ static void run_block(dim3 block, std::function<void()> thread) {
     for (fiber = fibers; fiber < fibers + block.size(); fiber++) start_fiber();
     do {
         for (uint64_t t = block.size(); t--;)
-            if (fibers[t].goes) threadIdx = block.at(t), swapcontext(&scheduler, &(fiber = fibers + t)->context);
+            if (fibers[t].goes) threadIdx = block.at(t), shim_switch(scheduler, (fiber = fibers + t)->place);
         if (release_warps(block.size())) continue;
         for (uint64_t t = block.size(); t--;) {
             if (fibers[t].waits != fibers[0].waits || fibers[t].waits < 0) {

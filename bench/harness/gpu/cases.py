@@ -14,6 +14,7 @@ from eqsat.fuzz.generate_kernels import random_kernel
 from eqsat.fuzz.generate_threads import random_block_kernel
 from eqsat.fuzz.generate_tiles import random_tile_kernel
 from eqsat.fuzz.large_tiles import random_large_tile_kernel
+from eqsat.fuzz.nests import random_nest
 from eqsat.ir.kernel import Kernel
 from eqsat.ir.ops import COMPARISONS, CONVERSIONS, INTERNAL, LIBRARY, OPS
 from eqsat.ir.types import BOOL, FLOATS, INDEX, TYPES, FloatMode, Type
@@ -127,6 +128,9 @@ def _fuzzed(seed: int, name: str) -> Case:
     rng = Random(f"gpu {seed}")
     if seed % 50 == 49:
         text, scalars = random_large_tile_kernel(rng, rng.choice(_LARGE_TILES)), {"n": rng.randint(1, 3)}
+        return _generated(text, name, lambda kernel: patterns(kernel, scalars, {}))
+    if seed % 16 == 14:  # it has no `grid`, so eqsat chooses its threads
+        text, scalars = random_nest(rng)
         return _generated(text, name, lambda kernel: patterns(kernel, scalars, {}))
     text, scalars = (random_kernel, random_tile_kernel, random_kernel, random_block_kernel)[seed % 4](rng)
     return _generated(text, name, lambda kernel: random_arguments(kernel, scalars, rng))
