@@ -45,6 +45,7 @@ class Context:
     levels: Collection[str] = ()  # that are to be sequential
     watch: Watcher | None = None
     machine: Machine = field(default_factory=host)
+    blank: RangeOracle = field(default_factory=RangeOracle)  # it assumes nothing, so its answers serve every pass
     notes: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)  # why loops were left as they are
     changes: list[Change] = field(default_factory=list)
@@ -101,7 +102,7 @@ def approximation(name: str, step: Step, *needed: Freedom) -> Stage:
 
 
 def each_loop(change: Pass) -> Step:
-    return lambda kernel, context: run_pass(kernel, change, RangeOracle(), context.notes, context.machine)
+    return lambda kernel, context: run_pass(kernel, change, context.blank, context.notes, context.machine)
 
 
 def tidied(change: Pass, *, repeat: bool = False) -> Step:

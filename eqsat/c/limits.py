@@ -34,7 +34,8 @@ def check_code(code: Node, callee: Callable[[str], Function | None]) -> None:
             if node.kind == "call" and node.data not in sizes:
                 sizes[node.data] = 0  # the reader refuses recursion, and a function that cannot be read
                 with suppress(Unreadable):
-                    sizes[node.data] = size(function.body) if (function := callee(node.data)) else 0
+                    if called := callee(node.data):
+                        sizes[node.data] = size(called.body)
             total += 1 + (sizes[node.data] if node.kind == "call" else 0)
             if total > _MOST_CODE:
                 break

@@ -87,7 +87,8 @@ def bench(
     else:
         scalars = "".join(f", {scalar}={value}" for scalar, value in race.scalars.items())
         print(f"{name}: {counted(threads, 'thread')}, {tuning.mode} floats{scalars}")
-        print(f"  literal   {race.literal * 1e6:12,.1f} us\n  optimized {race.optimized * 1e6:12,.1f} us")
+        baseline = "original" if is_c(file) else "literal"
+        print(f"  {baseline:9} {race.literal * 1e6:12,.1f} us\n  optimized {race.optimized * 1e6:12,.1f} us")
         print(f"  speed-up  {race.speedup:12.2f} x\n  {race.report}")
     raise Exit(0 if race.report.ok else 1)
 

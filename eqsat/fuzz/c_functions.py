@@ -54,8 +54,8 @@ def run(text: str, options: Options, build: list[str]) -> str:
         # Not optimized, so that the original makes every access that it is written with.
         linker = [*(compiler() if SANITIZERS[0] in build else build[:1]), "-O0", *SANITIZERS, "-o", program]
         _compile(DECLARATIONS + text.replace("@", "old_") + driver, linker, new, "-lm")
-        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        return subprocess.run([program], **output, text=True, errors="replace", env=os.environ | _QUICK).stdout
+        done = subprocess.run([program], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=os.environ | _QUICK)
+    return done.stdout.decode(errors="replace")
 
 
 def _compile(source: str, command: list[str], *inputs: str) -> None:

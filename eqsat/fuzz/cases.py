@@ -208,10 +208,10 @@ def _check_kernel(text: str, scalars: dict[str, Any], name: str, options: Option
             _check_cost(cost(kernel, result.settings), cost(result.kernel, result.settings))
         with during("the optimized kernel"):
             found = check_meaning(kernel, result.kernel, args, options.float, scalars)
-        from_text = partial(parse_kernel, declared=(declared := result.settings.rules.declared))
-        form, write, read = rng.choice([("text", result.text, from_text), ("JSON", result.json, parse_graph)])
+        form, declared = rng.choice(["text", "JSON"]), result.settings.rules.declared
         with during(f"read back from {form}"):
-            compare(found, args | run_interpreter(adopted(read(write()), declared), args), scalars)
+            read = parse_kernel(result.text(), declared=declared) if form == "text" else parse_graph(result.json())
+            compare(found, args | run_interpreter(adopted(read, declared), args), scalars)
         source = {"portable": result.linear, "c": result.c, "cuda": result.cuda}[options.target]()
     is_exact_c = options.target == "c" and options.float != "fast"
     return Trial(Call(kernel, source, args), found, scalars) if is_exact_c else None

@@ -56,7 +56,8 @@ def _forms(nest: Nest, site: Site) -> list[Nest]:
 def _tiled(found: Contraction, shape: Shape, nest: Nest, site: Site) -> Block:
     """With fewer rows than half a tile, the copy would cost more than it saves."""
     here = _inside(found.around, site)
-    enough = apply("le", const(max(2, shape.rows // 2)), found.rows.trips)
+    fewest = max(2, shape.rows // 2)
+    enough = apply("le", const(fewest), found.rows.trips)
     # A loop that has moved out past one that is not independent need not be so any longer.
     is_free = all(map(is_independent, nest.loops[: len(found.around) + 2]))
     unmoved = list(takewhile(lambda pair: pair[0].variable is pair[1].variable, zip(nest.loops, found.around)))
@@ -67,6 +68,7 @@ def _tiled(found: Contraction, shape: Shape, nest: Nest, site: Site) -> Block:
         return nested(around, (If(found.rows.runs, in_panels(found, shape, here)),))
     if site.oracle.holds(enough):
         return tiles
+    site.note(found.rows, f"has a second version, for fewer than {fewest} iterations")
     return (If(enough, tiles, nested(nest.loops, nest.body), place=found.rows.place),)
 
 

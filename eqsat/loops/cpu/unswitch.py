@@ -3,7 +3,7 @@
 from eqsat.ir.kernel import Block, For, If, Load, walk
 from eqsat.ir.values import FALSE, TRUE, all_of, negation, outcomes
 from eqsat.loops.cpu.order import TINY, is_tiny
-from eqsat.loops.nests import defined, loops_in, size, uses, values_in
+from eqsat.loops.nests import defined, is_lane_loop, loops_in, size, uses, values_in
 from eqsat.loops.site import Site
 
 _MOST_SIZE = 200  # of a body that is copied
@@ -21,7 +21,8 @@ def unswitch(loop: For, site: Site) -> Block | None:
     for test in tests:
         parts = max(outcomes(test), outcomes(test, False), key=len)  # of whichever way it is a conjunction
         if fixed := [each for each in parts if not uses(each[:1], inside) and site.constant(each[0]) is None]:
-            site.note(loop, "has a test moved out of it")
+            if not is_lane_loop(loop):  # which the user never wrote
+                site.note(loop, "has a test moved out of it")
             known = site.substituted((loop,), {part: TRUE if truth else FALSE for part, truth in fixed})
             condition = all_of(part if truth else negation(part) for part, truth in fixed)
             return (If(condition, known, (loop,), place=loop.place),)
