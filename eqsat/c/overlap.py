@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
+from itertools import combinations, permutations
 
 from eqsat.c.arithmetic import either
 from eqsat.c.bounds import Bounds, Spot
@@ -12,11 +12,11 @@ from eqsat.c.buffers import Layout
 from eqsat.c.entry import FAR, Entry
 from eqsat.c.storage import Register, Storage
 from eqsat.c.syntax import Unreadable, size_of
-from eqsat.ir.kernel import Access, Block, Buffer, Declare, Effect, If, Kernel, Load, Store, read
+from eqsat.ir.kernel import Access, Block, Buffer, Declare, Effect, If, Load, Store, While, all_operands, read
 from eqsat.ir.polynomials import Polynomial, nonnegative
-from eqsat.ir.prune import prune
+from eqsat.ir.prune import pruned
 from eqsat.ir.types import BOOL, F64, INDEX, Type
-from eqsat.ir.values import TRUE, ZERO, Value, all_of, apply, const, convert, postorder, var
+from eqsat.ir.values import TRUE, ZERO, Value, all_of, apply, const, convert, postorder, var, variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,10 @@ class _Object:
     type: Type
     is_written: bool
     layout: Layout | None = None
+
+    @property
+    def name(self) -> str | None:
+        return self.layout.base.name if self.layout else self.register.text
 
     @property
     def is_named(self) -> bool:
@@ -51,20 +55,46 @@ class Tester:
             _Object(each, each.type if isinstance(each.type, Type) else INDEX, is_written)
             for each, is_written in shared.items()
         ]
-        apart = [self._apart(a, b) for a, b in combinations(objects, 2) if self._may_overlap(a, b)]
+        apart = {pair: self._apart(*pair) for pair in combinations(objects, 2) if self._may_overlap(*pair)}
         conditions = [*self.entry.tested, *conditions]
         if not apart and not conditions:
             return ()
-        fixed = [end.value for each in self._ends.values() for end in each]
-        sound = self.sound(conditions, fixed)
+        sound = self.sound(conditions, [end.value for each in self._ends.values() for end in each])
+        late = {pair: apart.pop(pair) for pair in list(apart) if not all(map(self._fixed_ends, pair))}
+        early = all_of([sound, *apart.values()])
         if self._walked is None:
-            return (Store(self.verdict, (ZERO,), all_of([sound, *apart])),)
-        walk = *self._first, *self._copy(self.body), *self._last, Store(self.verdict, (ZERO,), all_of(apart))
-        body = prune(Kernel("test", (), (If(sound, walk),))).body
-        if changing := [each for each in layouts if each.is_written and each.flat in read(body)]:
-            cause = f"where this reaches depends on what the code writes to {changing[0].base.name}"
+            return (Store(self.verdict, (ZERO,), early),)
+        verdict = Store(self.verdict, (ZERO,), all_of(late.values()))
+        walk = pruned((*self._first, *self._copy(self.body), *self._last, verdict))
+        changing = [each for each in objects if each.is_written and each.layout and each.layout.flat in read(walk)]
+        # Until the walk has ended, these pairs may overlap, and then it would go where the code does not.
+        guides = self._guides(walk, objects)
+        changing += [b for pair in late for a, b in permutations(pair) if a in guides and b.is_written]
+        if changing:
+            cause = f"where this reaches may depend on what the code writes to {changing[0].name}"
             raise Unreadable(f"{cause}, so overlap cannot be tested: `restrict` would rule it out", self._walked.place)
-        return body
+        return (If(early, walk),)
+
+    def _guides(self, walk: Block, objects: list[_Object]) -> list[_Object]:
+        """Those whose contents decide what the walk loads, or when one of its `while` loops ends."""
+
+        def marked(block: Block) -> Block:
+            effects: list[Effect] = []
+            for effect in block:
+                if isinstance(effect, Load) and effect.buffer.space == "param":
+                    effects.append(Store(self.verdict, effect.subscripts, effect.guard))
+                effect = effect.map_blocks(marked)
+                if isinstance(effect, While):
+                    effect = replace(effect, head=(*effect.head, Store(self.verdict, (ZERO,), TRUE)))
+                effects.append(effect)
+            return tuple(effects)
+
+        deciding = pruned(marked(walk[:-1]))
+        names = [*(each.data for each in variables(*all_operands(deciding))), *(each.name for each in read(walk))]
+        sources = [register for name in names for register in self.storage.sources.get(name, ())]
+        registers = {each for register in sources for each in (*register.through, register)}
+        loaded = read(deciding)
+        return [each for each in objects if (each.layout.flat in loaded if each.layout else each.register in registers)]
 
     def _may_overlap(self, a: _Object, b: _Object) -> bool:
         if not (a.is_written or b.is_written):

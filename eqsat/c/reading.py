@@ -37,7 +37,7 @@ from eqsat.ir.kernel import (
 )
 from eqsat.ir.ops import DIVISIONS
 from eqsat.ir.polynomials import Polynomial
-from eqsat.ir.prune import prune
+from eqsat.ir.prune import pruned
 from eqsat.ir.rename import rename_apart
 from eqsat.ir.source import InputError
 from eqsat.ir.types import INDEX, Type
@@ -103,7 +103,7 @@ class _Finish:
         self.labels, self.entry = dict(reader.flow.builder.labels), Entry()
         self.outputs, self.exits = tuple(self._outputs()), tuple(self._exits())
         self.guessed = [apply("eq", *pair) for pair in self.storage.guessed.items()]
-        self.body = self._with_twins(_pruned(self.flow.builder.scope.block))
+        self.body = self._with_twins(pruned(self.flow.builder.scope.block))
 
     def _result(self, name: str, value: Value) -> Buffer:
         buffer = Buffer(self.storage.name("", wanted=name), value.type, (ONE,))
@@ -186,7 +186,7 @@ class _Finish:
     def reading(self) -> Reading:
         storage, function = self.storage, self.storage.function
         rows, conditions = used_rows(spots(self.body, self.entry)), list(self.entry.tested)
-        flat = _pruned(without(self.body, lambda effect: isinstance(effect, Require)))
+        flat = pruned(without(self.body, lambda effect: isinstance(effect, Require)))
         layouts = lay_out(spots(flat, self.entry), storage)
         outside = [layout for layout in layouts if layout.base.kind != "local"]
         body = reshaped(flat, layouts)
@@ -262,10 +262,6 @@ class _Finish:
             return validate(rename_apart(Kernel(name, (*params, *last), body, self.labels)))
         except InputError as error:
             raise Unreadable(error.cause, error.place or self.reader.code.span.place) from None
-
-
-def _pruned(body: Block) -> Block:
-    return prune(Kernel("", (), body)).body
 
 
 def _parameters(body: Block, extras: Iterable[Value], storage: Storage) -> dict[str, Buffer | Value]:

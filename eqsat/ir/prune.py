@@ -48,3 +48,7 @@ def prune(kernel: Kernel) -> Kernel:
         return tuple(effect.map_blocks(keep) for effect in block if id(effect) in live)
 
     return replace(kernel, body=keep(kernel.body))
+
+
+def pruned(block: Block) -> Block:
+    return prune(Kernel("", (), block)).body

@@ -19,7 +19,7 @@ from eqsat.c.syntax import VOID, Function, Pointer, Record, Unreadable, Variable
 from eqsat.c.text import File
 from eqsat.c.unit import Build
 from eqsat.ir.kernel import Assume, Block, Buffer, Declare, For, If, Kernel, While, has_barrier, read, without, written
-from eqsat.ir.prune import prune
+from eqsat.ir.prune import prune, pruned
 from eqsat.ir.rename import rename_apart
 from eqsat.ir.source import InputError
 from eqsat.ir.types import BOOL, U8, Type
@@ -153,7 +153,7 @@ class _Attempt:
         body = (*(Declare(each, place=place) for each in own if each.space == "shared"), *body)
         for axis, size in zip("xyz", self.launch):
             body = (For("grid", self.geometry[f"blockIdx.{axis}"], ZERO, size, 1, body, place=place),)
-        self.body = prune(Kernel("", (), body)).body
+        self.body = pruned(body)
 
     def _bind(self, variable: Variable) -> None:
         body, type_ = self.function.body, variable.type
