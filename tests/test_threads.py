@@ -178,7 +178,18 @@ def test_a_sequential_grid_has_no_parallel_loop_in_c():
     assert not re.search("omp parallel", optimize(kernel, target="c", sequential="grid").c())
 
 
-def test_gcc_has_no_doubts_about_an_array_that_a_loop_may_not_fill():
-    text, _ = random_block_kernel(Random(22))
+FEW_BYTES = """
+def k(x: u8[8], out: u8[4], m: index):
+    assume(0 <= m <= 4)
+    s = local(u8[4])
+    for t in range(m):
+        s[t] = x[t] + x[t + m]
+    for t in range(m):
+        out[t] = s[(t + 3) % m]
+"""
+
+
+@pytest.mark.parametrize("text", [random_block_kernel(Random(22))[0], FEW_BYTES], ids=["random", "few bytes"])
+def test_gcc_has_no_doubts_about_an_array_that_a_loop_may_not_fill(text):
     code = optimize(parse_kernel(text), target="c").c()
     assert not compile_text([needs("gcc"), "-O3", "-Wall", "-Wextra", "-c", "-xc", "-", "-o", "/dev/null"], code)

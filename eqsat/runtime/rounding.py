@@ -102,7 +102,7 @@ class _Noise:
         if not may_round(value, self.mode):
             return result
         if self.drift and value.op in _SUMS:
-            units = np.asarray(self.drift, np.float32)
+            units: Array = np.asarray(self.drift, np.float32)
         else:
             units = self._draw(result) / (_ULPS if value.type.bits == 16 else 1)
         noisy = np.asarray(result + self._unit(value, result, operands) * units).astype(result.dtype)
