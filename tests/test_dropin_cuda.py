@@ -67,6 +67,7 @@ REWRITTEN = {
     "signed data": ID + "out[i] = in[i] / a + in[i + 1] % b + (i - 50) / a;",
     "effects": ID + "int j = i; out[i] = j++ / a; out[i] += j % b; out[i] += in[j++] / a; out[i] += j / b;",
     "reference": ID + "int j = i / a; int &r = j; r -= 40; bump(i); out[threadIdx.x] = j / b + i % a;",
+    "more facts than are used": ID + "".join(f"out[i] += (i + {k}) % a;" for k in range(40)),
     "shadow": ID + "int q = in[i] & 255; int r = q; { int q = r / a; out[i] = q + r % b; }",
     "branches": ID + "int j = i; if (in[i] > 0) j -= 70; else if (i > 5) a += 1000; out[i] = j / b + j % a;",
     "down": ID + "int s = 0; for (int j = i; j > -9; j -= 7) { if (j % a == 0) continue; s += j / b; } out[i] = s;",

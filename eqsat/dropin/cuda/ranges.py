@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
+from heapq import nsmallest
 from itertools import count
 
 import numpy as np
@@ -19,6 +20,7 @@ from eqsat.saturate.analysis.oracle import RangeOracle
 
 FAR = 1 << 62  # a 64-bit unknown is taken to stop here, so one that may be this far out is only ever compared
 _EXTENTS = {"blockIdx": "gridDim", "threadIdx": "blockDim"}
+_FACTS = 64  # for each value. An unrolled kernel has some for each statement, and all would take quadratic time
 _SAMPLES, _SELDOM = 128, 0.125  # a test is worth making if more than this share of usual launches pass it
 
 Ends = tuple[Value, Value]
@@ -48,17 +50,20 @@ class Ranges:
         self.always: dict[Value, None] = {}  # what then holds in every thread
         self._numbers = count()
         self._types: dict[Value, Type] = {}  # of signed arithmetic, which cannot overflow
+        self._variables, self._parts = cache(variables), cache(lambda fact: set(postorder([fact])))
         self.enter(())
 
     def enter(self, facts: tuple[Value, ...]) -> None:
         self.stretch = Stretch(facts)
         self.oracle = oracle_of([*self.always, *facts])
 
-    def about(self, values: Iterable[Value], stretch: Stretch) -> list[Value]:
-        """The facts that bear on the values. Searches have a budget, which others would use up."""
-        own = set(variables(*values))
-        near = own.union(*(variables(fact) for fact in stretch.facts if not own.isdisjoint(variables(fact))))
-        return [fact for fact in (*self.always, *stretch.facts) if near.issuperset(variables(fact))]
+    def about(self, values: Sequence[Value], stretch: Stretch) -> list[Value]:
+        """The facts that bear most on the values. Searches have a budget, which others would use up."""
+        own, parts = set(variables(*values)), set(postorder(values))
+        near = own.union(*(used for used in map(self._variables, stretch.facts) if not own.isdisjoint(used)))
+        facts = [fact for fact in (*self.always, *stretch.facts) if near.issuperset(self._variables(fact))]
+        closest = set(nsmallest(_FACTS * len(values), facts, key=lambda fact: len(self._parts(fact) - parts)))
+        return [fact for fact in facts if fact in closest]
 
     def assume(self, fact: Value) -> None:
         self.stretch.facts += tuple(conjuncts(fact))
