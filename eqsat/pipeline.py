@@ -63,6 +63,7 @@ class Optimized:
     def _caveat(self, comment: str) -> str:
         return f"{comment} Note that {resting_on(self.axioms)}.\n" if self.axioms else ""
 
+    @collector_paused()
     def _emit(self, target: Target, kernel: Kernel) -> str:
         aside = replace(self.context, settings=replace(self.settings, trace=None), notes=[])
         finished = run_stages(target.finish, kernel, aside)

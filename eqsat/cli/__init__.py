@@ -21,6 +21,7 @@ from eqsat.cli.simplify import ExpressionCommand, simplify
 from eqsat.cli.sweep import sweep
 from eqsat.cli.view import view
 from eqsat.ir.source import InputError
+from eqsat.system.collector import collect_seldom
 
 app = typer.Typer(
     help="An equality-saturation optimizer for compute kernels.",
@@ -51,6 +52,7 @@ def _options(
 
 
 def main(args: Sequence[str] | None = None) -> None:
+    collect_seldom()
     if sys.stdout is None:  # it was closed, as by `>&-`
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     try:

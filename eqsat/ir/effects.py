@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import ClassVar, Literal, Self
 
 from eqsat.ir.source import InputError, Place
@@ -403,7 +403,7 @@ class For(_Effect):
             span if abs(self.step) == 1 else apply("add", apply("floordiv", apply("sub", span, ONE), self._size), ONE)
         )
 
-    @property
+    @cached_property
     def facts(self) -> Value:
         """What holds of the variable in the body."""
         low, high = (self.start, self.variable) if self.step > 0 else (self.variable, self.start)
