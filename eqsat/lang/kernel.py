@@ -16,6 +16,7 @@ from eqsat.lang.mixing import FloatMixer, NumPyMixer
 from eqsat.lang.module import Module, called, dotted, pairs, returns_a_value
 from eqsat.lang.operands import OperandReader
 from eqsat.lang.source import Source
+from eqsat.lang.statements import MAX_STATEMENTS
 from eqsat.lang.validate import validate
 
 
@@ -42,9 +43,12 @@ def build_kernel(module: Module, name: str, interface: Interface, *, is_decorate
         if interface.untyped:
             kernel = mixer.read(module, name, interface)
         else:
+            reader = KernelReader(module, name, Builder())
             try:
-                kernel = KernelReader(module, name, Builder()).kernel(interface)
+                kernel = reader.kernel(interface)
             except InputError:
+                if reader.statements > MAX_STATEMENTS:
+                    raise
                 kernel = mixer.read(module, name, interface)
         return validate(replace(kernel, body=as_python_runs(kernel.body)) if is_decorated else kernel)
     except RecursionError:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from eqsat.ir.types import TYPES, Type
 from eqsat.lang.literals import Operand
@@ -41,10 +42,12 @@ def called(node: ast.AST) -> Iterator[str]:
     return (each.func.id for each in ast.walk(node) if isinstance(each, ast.Call) and isinstance(each.func, ast.Name))
 
 
+@lru_cache(1024)  # asked at each call of a helper
 def returns_a_value(node: ast.AST) -> bool:
     return any(isinstance(inner, ast.Return) and inner.value for inner in ast.walk(node))
 
 
+@lru_cache(1024)
 def only_chooses(definition: ast.FunctionDef) -> bool:
     """Whether it returns a value, and each `return` is outside all loops."""
     loops = (node for node in ast.walk(definition) if isinstance(node, ast.For | ast.While))
