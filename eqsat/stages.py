@@ -16,13 +16,14 @@ from eqsat.ir.values import TRUE, postorder
 from eqsat.ir.work import Work
 from eqsat.loops.cpu.advice import advice
 from eqsat.loops.cpu.cores import on_all_cores
+from eqsat.loops.cpu.fuse import fuse
 from eqsat.loops.cpu.reassociate import reassociate
 from eqsat.loops.cpu.speculate import speculate
 from eqsat.loops.gpu.spread import obstacle, spread
 from eqsat.loops.independence import mark
 from eqsat.loops.nests import is_independent, loops_in, size
 from eqsat.loops.ranges import settle_kinds
-from eqsat.loops.site import Pass, run_pass
+from eqsat.loops.site import Pass, Site, run_on_body, run_pass
 from eqsat.saturate.analysis.oracle import RangeOracle
 from eqsat.saturate.kernels import divisions, simplify_kernel
 from eqsat.saturate.scope import Change, Scope
@@ -193,6 +194,10 @@ def unwrapped(kernel: Kernel, context: Context) -> Kernel:
 
 def speculated(kernel: Kernel, context: Context) -> Kernel:
     return each_loop(partial(speculate, inputs=frozenset(kernel.buffers) - written(kernel.body)))(kernel, context)
+
+
+def fused(kernel: Kernel, context: Context) -> Kernel:
+    return run_on_body(kernel, fuse, Site.of(kernel, context.blank, context.notes, context.machine))
 
 
 def reassociated(kernel: Kernel, context: Context) -> Kernel:

@@ -115,6 +115,7 @@ C = Target(
         shaping("cut", tidied(cut, repeat=True), is_small),
         shaping("tighten", each_loop(tighten), is_small),
         shaping("renumber", tidied(renumber), is_small),
+        shaping("fuse", s.fused, is_small),
         shaping("block", each_loop(block), is_small),
         shaping("reassociate", s.reassociated, is_small),
         shaping("tile", each_loop(tile), is_small),

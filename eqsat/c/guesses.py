@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from eqsat.c import arithmetic
-from eqsat.c.syntax import Function, Node, Variable, assigned
+from eqsat.c.syntax import Function, Node, Run, Variable, assigned
 from eqsat.c.unit import Unit
 from eqsat.ir.types import Type
 from eqsat.ir.values import Value, const
@@ -19,7 +19,7 @@ def guesses(unit: Unit, function: Function, code: Node) -> dict[Variable, Node]:
             found[variable] = variable.initial
             pending += variable.initial.variables
     own = {node.data for node in code.walk() if node.kind == "declare"}
-    found |= _just_set(function, code)
+    found |= _just_set(function, code.children[0] if isinstance(code, Run) else code)
     fixed = dict(unit.build.fixed)
     for variable in pending:
         if variable.name in fixed and isinstance(variable.type, Type) and variable.type.wraps:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from eqsat.c.syntax import Function, Node, Variable
+from eqsat.c.syntax import Function, Node, Run, Variable
 
 Live = frozenset[Variable]
 
@@ -21,7 +21,8 @@ def live_after(function: Function, code: Node) -> Live:
     flow = _solved(function)
     labels = {node.data for node in code.walk() if node.kind == "goto"}
     hidden = frozenset(variable for variable in code.variables if variable.name in function.unseen)
-    return flow.at[code, "after"].union(hidden, *(flow.at[label] for label in labels))
+    last = code.children[-1] if isinstance(code, Run) else code
+    return flow.at[last, "after"].union(hidden, *(flow.at[label] for label in labels))
 
 
 @lru_cache(maxsize=1)  # each loop of a function asks in turn

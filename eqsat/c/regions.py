@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from eqsat.c import pragmas
 from eqsat.c.extents import extent, preamble
 from eqsat.c.reading import Reading, read_statement
-from eqsat.c.syntax import Function, Node, Unreadable
+from eqsat.c.syntax import JUMPS, VOID, Function, Node, Run, Unreadable
 from eqsat.c.text import Span
 from eqsat.c.unit import Unit
 from eqsat.ir.dataflow import values_of
-from eqsat.ir.kernel import written
+from eqsat.ir.kernel import For, read, written
+
+_MOST_JOINED = 8  # loops in one region
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,36 @@ def whole(unit: Unit, function: Function) -> Region:
     if function.body.span.tokens[0].text != "{":
         raise function.body.refuse("a macro writes this function")
     return _region(unit, function, function.body, function.body.span, ())
+
+
+def neighbours(function: Function, loops: Sequence[Region]) -> list[list[Region]]:
+    """The runs of these loops that are worth reading together, since they might be fused."""
+    siblings = {pair for node in function.body.walk() if node.kind == "block" for pair in pairwise(node.children)}
+    runs = [[each] for each in loops[:1]]
+    for first, second in pairwise(loops):
+        if (first.node, second.node) in siblings and len(runs[-1]) < _MOST_JOINED and _are_alike(first, second):
+            runs[-1].append(second)
+        else:
+            runs.append([second])
+    return [run for run in runs if run[1:]]
+
+
+def together(unit: Unit, run: Sequence[Region]) -> Region:
+    """Raises `Unreadable`."""
+    span = run[0].span._replace(end=run[-1].span.end)
+    return _region(unit, run[0].function, Run("block", tuple(each.node for each in run), None, VOID, span), span, ())
+
+
+def _are_alike(first: Region, second: Region) -> bool:
+    """Whether they have one range and an array in common, with no directive between them and no jump out of them."""
+    if Span(first.span.file, first.span.end, second.span.start).tokens:
+        return False
+    if any(each.pragmas or any(node.kind in JUMPS for node in each.node.walk()) for each in (first, second)):
+        return False
+    bodies = first.reading.kernel.body, second.reading.kernel.body
+    ranges = [{each.operands for each in body if isinstance(each, For)} for body in bodies]
+    arrays = [{each.name for each in read(body) | written(body) if each.space == "param"} for body in bodies]
+    return bool(ranges[0] & ranges[1] and arrays[0] & arrays[1])
 
 
 def _inside(unit: Unit, function: Function, parent: Node, joined: int) -> Iterator[Region | Refusal]:

@@ -138,6 +138,10 @@ class Node:
         return Unreadable(cause, self.span.place)
 
 
+class Run(Node):
+    """A block that the source does not have: some neighbours in one that it has."""
+
+
 @dataclass(eq=False)
 class Function:
     name: str

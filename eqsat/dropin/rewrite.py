@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-from eqsat.c.regions import Refusal, Region, regions, whole, within
-from eqsat.c.syntax import Unreadable
+from eqsat.c.regions import Refusal, Region, neighbours, regions, together, whole, within
+from eqsat.c.syntax import Node, Unreadable
 from eqsat.c.text import File
 from eqsat.c.unit import Build, Unit
 from eqsat.codegen.names import identifier
@@ -84,7 +84,7 @@ def _function(
 ) -> list[Outcome]:
     if not is_named and not unit.may_loop(name):
         return []
-    found: list[Outcome] = []
+    found: dict[Node, Outcome] = {}
     try:
         function = unit.function(name)
         parts = list(regions(unit, function))
@@ -92,17 +92,24 @@ def _function(
             parts = [whole(unit, function)]
     except Unreadable as error:
         return [Left(name, unit.spans[name].place, error)]
+    outermost = [each for each in parts if isinstance(each, Region)]
     while parts:
         part = parts.pop(0)
         try:
             if isinstance(part, Refusal):
                 raise part.reason
-            found.append(replaced := _replaced(unit, part, options, observe, is_forced=is_named))
+            found[part.node] = replaced = _replaced(unit, part, options, observe, is_forced=is_named)
             if replaced.without_openmp and part.node.is_loop:  # each thread can still run kernels
                 parts[:0] = within(unit, part)
         except InputError as error:
-            found.append(Left(name, part.node.span.place, error))
-    return found
+            found[part.node] = Left(name, part.node.span.place, error)
+    gaining = {node for node, outcome in found.items() if isinstance(outcome, Replaced) and outcome.notes}
+    for run in neighbours(function, [each for each in outermost if each.node not in gaining]):
+        with suppress(InputError):
+            found[run[0].node] = _replaced(unit, together(unit, run), options, observe, is_forced=False)
+            for each in run[1:]:
+                del found[each.node]
+    return list(found.values())
 
 
 def _replaced(unit: Unit, region: Region, options: Options, observe: Observer | None, *, is_forced: bool) -> Replaced:

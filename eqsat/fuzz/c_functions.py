@@ -22,7 +22,7 @@ _QUICK = {"ASAN_OPTIONS": "symbolize=0:detect_leaks=0:handle_segv=0:print_legend
 
 def c_function_case(seed: int, base: Options) -> Case:
     rng = Random(f"c function {seed}")
-    text, mode = random_function(rng), rng.choice(["strict", "strict", "contract"])
+    text, mode = random_function(rng, in_a_row=seed % 5 == 3), rng.choice(["strict", "strict", "contract"])
     text = text if mode == "strict" else without_rounding(text)
     build = rng.choice([[*compiler(), "-O1", *SANITIZERS], *vectorized().values()])
     return Case(DECLARATIONS + text.replace("@", ""), partial(_check, text, replace(base, float=mode), build))

@@ -108,6 +108,12 @@ _STATEMENTS = _shapes(
     {{ float few[3] = {{{f}}}; few[{i} & 1] += t; acc += few[0] - few[1]; }}
     switch ({n} & 3) {{ case 0: acc += 1; case 1: tmp = t; break; case 3: continue; default: a[{s}] = 2; }}""",
 )
+_PASSES = _shapes(
+    """
+    a[{i}] *= t;  a[{i}] += b[{i}];  a[{i}] = b[{i}] - t;  b[{i}] += a[{i}];  a[{i}] += a[{s}];  a[{i}] -= 1;""",
+    """
+    acc += b[{i}];  tmp += b[{i}] * b[{i}];  h = h * 31 + (b[{i}] > t);  tmp *= b[{i}];  tmp += acc * b[{i}];""",
+)
 _TOP_LOOPS = (
     ("{i} = {N} & 15; while ({i}--) {{", "}}"),
     ("{i} = -1; while (++{i} < {N}) {{", "}}"),
@@ -118,9 +124,9 @@ _TYPES = ("", "", "", "int ", "int ", "int ", "unsigned ", "size_t ", "long ", "
 _JUMPS = ("break;", "break;", "continue;", "continue;", "return {f};", "goto done;", "{{ tmp = {f}; break; }}")
 
 
-def random_function(rng: Random) -> str:
-    """`@f` and its helpers, to follow `DECLARATIONS`."""
-    writer = _Writer(rng)
+def random_function(rng: Random, *, in_a_row: bool = False) -> str:
+    """`@f` and its helpers, to follow `DECLARATIONS`. Loops `in_a_row` have one range, and might be fused."""
+    writer = _Writer(rng, in_a_row)
     body = [line for _ in range(rng.choice([1, 1, 2])) for line in writer.loop([])]
     result = " + ".join(
         ["0.5", *(name for name in ("i", "j", "w", "h", "acc", "tmp", "(q - a)") if rng.random() < 0.4)]
@@ -142,8 +148,8 @@ def without_rounding(function: str) -> str:
 
 
 class _Writer:
-    def __init__(self, rng: Random) -> None:
-        self.rng, self.labels = rng, 0
+    def __init__(self, rng: Random, in_a_row: bool) -> None:
+        self.rng, self.in_a_row, self.labels = rng, in_a_row, 0
         self.wildness = rng.choice([0.05, 0.2, 0.6])  # a tame function gets further through the loop passes
 
     def pick(self, shapes: list[list[str]]) -> str:
@@ -158,7 +164,12 @@ class _Writer:
             "N": f"({self.pick(_SIZES)})",
             "O": rng.choice(counters or ["1"]),
         }
-        return [head.format(**words), *self.block([*counters, name], 2), tail.format(**words)]
+        bodies = [self.block([*counters, name], 2)]
+        if self.in_a_row and rng.random() < 0.7:
+            steps = rng.choice(_PASSES)
+            shapes = [rng.choice(steps) if rng.random() < 0.85 else self.pick(_STATEMENTS) for _ in range(3)]
+            bodies = [[f"    {self.fill(shape, [*counters, name], 1)}"] for shape in shapes]
+        return [line for body in bodies for line in (head.format(**words), *body, tail.format(**words))]
 
     def block(self, counters: list[str], depth: int) -> list[str]:
         return [f"    {line}" for _ in range(self.rng.randint(1, 3)) for line in self.statement(counters, depth)]

@@ -32,7 +32,8 @@ def nests_case(seed: int, base: Options) -> Case:
 def random_nest(rng: Random) -> tuple[str, dict[str, int]]:
     """A kernel, and its scalars. Loops run over 1 to a size, so a neighbour is always inside the matrix."""
     writer = _Writer(rng)
-    make, depth = rng.choice([(writer.product, 3)] * 3 + [(writer.solver, 3), (writer.sweep, 2), (writer.rows, 2)])
+    planes = [(each, 2) for each in (writer.sweep, writer.rows, writer.passes)]
+    make, depth = rng.choice([(writer.product, 3)] * 3 + [(writer.solver, 3), *planes])
     lines = make()
     sizes = dict.fromkeys("mnp", _MOST_WORK)
     while np.prod(sorted(sizes.values())[-depth:]) > _MOST_WORK:
@@ -140,6 +141,23 @@ class _Writer:
         for _ in range(self.rng.randint(1, 2)):
             body += inside(self.loop("j", "n", ["i"]), self.rng.sample(steps, self.rng.randint(1, 2)))
         return inside(self.loop("i", "m", []), [*body, f"{self.rng.choice('xy')}[i] = s"])
+
+    def passes(self) -> list[str]:
+        """Loops in a row over one range, which may use what another has left in an element or a variable."""
+        rng, element = self.rng, self.at("c", "i", "j")
+        maps = [f"{element} *= x[j]", f"{element} += y[i]", f"{element} = max({element}, 0)"]
+        sums = [f"s += {element}", f"t += {element} * {element}", f"t = max(t, {element})"]
+        hazards = [f"{element} += {self.near('c', 'i', 'j')}", f"{element} *= s", f"x[j] += {element}", "t += s"]
+        between = ["t = y[1]", "y[2] = s", "s = t", "x[1] = 2", f"t = {self.at('c', '2', '2')}"]
+        steps = rng.choice([maps, maps, sums])
+        outer, inner, is_shared = self.loop("i", "m", []), self.loop("j", "n", ["i"]), rng.random() < 0.5
+        lines = []
+        for _ in range(rng.randint(2, 4)):
+            head = self.seldom(inner, inner, self.loop("j", "n", []))
+            loop = inside(head, [self.seldom(rng.choice(steps), *hazards)])
+            lines += loop if is_shared else inside(outer, loop)
+            lines.append(self.seldom("pass", *between))
+        return ["s = x[0]", "t = y[0]", *(inside(outer, lines) if is_shared else lines), "x[0] = s", "y[0] = t"]
 
 
 def check_nest(text: str, scalars: dict[str, int], name: str, base: Options, rng: Random) -> Trial:

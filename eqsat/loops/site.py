@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -158,38 +159,51 @@ def _shifts(kernel: Kernel, site: Site) -> frozenset[Value]:
 
 # Gives what replaces a loop, or None to leave it and look at the loops inside.
 Pass = Callable[[For, Site], Block | None]
+BlockPass = Callable[[Block, Site], Block]
 
 
 def run_pass(
     kernel: Kernel, change: Pass, blank: Oracle, notes: list[str] | None = None, machine: Machine = _ANY
 ) -> Kernel:
+    return run_on_body(kernel, partial(rewrite, change=change), Site.of(kernel, blank, notes, machine))
+
+
+def run_on_body(kernel: Kernel, change: BlockPass, site: Site) -> Kernel:
     """The kernel itself, if the pass changes nothing."""
-    site = Site.of(kernel, blank, notes, machine)
-    body = rewrite(kernel.body, site, change)
+    body = change(kernel.body, site)
     return kernel if body == kernel.body else rename_apart(replace(kernel, body=body, labels=site.labels))
 
 
 def rewrite(block: Block, site: Site, change: Pass) -> Block:
     result: list[Effect] = []
-    for effect in block:
-        match effect:
-            case Assume(condition):
-                site = site.given(condition)
-            case Likely(condition, body):
-                effect = replace(effect, body=rewrite(body, site.given(condition), change))
-            case If(condition, body, otherwise) if loops_in((effect,)):
-                body = rewrite(body, site.given(condition), change)
-                effect = replace(
-                    effect, body=body, otherwise=rewrite(otherwise, site.given(negation(condition)), change)
-                )
-            case While():
-                effect = replace(effect, body=rewrite(effect.body, site, change))
-            case For():
-                changed = change(effect, site)
-                result += (within(effect, site, change),) if changed is None else changed
-                continue
-        result.append(effect)
+    for effect, here in placed(block, site):
+        if isinstance(effect, For):
+            changed = change(effect, here)
+            result += (within(effect, here, change),) if changed is None else changed
+        else:
+            result.append(in_branches(effect, here, partial(rewrite, change=change)))
     return tuple(result)
+
+
+def placed(block: Block, site: Site) -> Iterator[tuple[Effect, Site]]:
+    """Each effect, with what the block has assumed by then."""
+    for effect in block:
+        if isinstance(effect, Assume):
+            site = site.given(effect.condition)
+        yield effect, site
+
+
+def in_branches(effect: Effect, site: Site, change: BlockPass) -> Effect:
+    """An `If` or a `While`, with the change made to each of its blocks that is worth shaping."""
+    match effect:
+        case Likely(condition, body):
+            return replace(effect, body=change(body, site.given(condition)))
+        case If(condition, body, otherwise) if loops_in((effect,)):
+            body = change(body, site.given(condition))
+            return replace(effect, body=body, otherwise=change(otherwise, site.given(negation(condition))))
+        case While():
+            return replace(effect, body=change(effect.body, site))
+    return effect
 
 
 def within(loop: For, site: Site, change: Pass) -> For:

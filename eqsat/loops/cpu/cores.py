@@ -4,19 +4,16 @@ from dataclasses import replace
 
 from eqsat.ir.kernel import Assume, Block, Effect, For, If, Kernel
 from eqsat.ir.oracle import Oracle
-from eqsat.ir.rename import rename_apart
 from eqsat.ir.values import TRUE, ZERO, Value, all_of, apply
 from eqsat.loops.nests import is_independent, loops_in
 from eqsat.loops.ranges import from_zero, settle_kinds
-from eqsat.loops.site import Site
+from eqsat.loops.site import Site, run_on_body
 
 _MOST_LEVELS = 3  # of `grid` loops
 
 
 def on_all_cores(kernel: Kernel, oracle: Oracle) -> Kernel:
-    site = Site.of(kernel, oracle)
-    body = _exposed(kernel.body, TRUE, site)
-    changed = kernel if body == kernel.body else rename_apart(replace(kernel, body=body, labels=site.labels))
+    changed = run_on_body(kernel, lambda body, site: _exposed(body, TRUE, site), Site.of(kernel, oracle))
     return settle_kinds(changed, parallel=True)
 
 
