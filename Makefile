@@ -27,7 +27,7 @@ gpu-check: $(VENV)/has-eqsat
 	$(BIN)/python bench/gpu.py
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest -n auto --dist loadfile $(PYTEST_FLAGS)
 
 # Types and layers are checked on the wheel, from another folder: that is how users' type checkers see the package.
 lint: $(VENV)/has-lint $(VENV)/has-test
