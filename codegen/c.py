@@ -132,7 +132,12 @@ class _Cpu(Lowering):
 
     def check_arguments(self) -> None:
         """The code is right only for what was assumed of the parameters, so it stops for anything else."""
-        needed = all_of(dict.fromkeys(each.condition for each in self.kernel.requirements))
+        conditions, known = [], self.blank
+        for each in self.kernel.requirements:
+            if not known.holds(each.condition):  # one that follows from the others may draw a compiler's warning
+                conditions.append(each.condition)
+                known = known.given(each.condition)
+        needed = all_of(conditions)
         message = escaped(f"{self.kernel.name} needs {show(needed)}").replace("%%", "%")
         self.leave_unless(needed, Line(f'eqsat_stop("{message}");', names=("eqsat_stop",)))
 

@@ -158,3 +158,8 @@ def k(EQSAT_VECTOR: f32[16], EQSAT_ROUNDED: f32, free: index, abort: f32, fprint
 def test_a_constant_whose_shortest_decimal_is_nearly_a_tie():
     kernel = parse_kernel("def k(out: f32[2]):\n    out[0], out[1] = 7.038530691851209e-26, 7.038531308148791e-26")
     Library([kernel]).check(kernel, {"out": np.zeros(2, np.float32)})
+
+
+def test_an_assumption_that_follows_from_the_others_is_not_checked():
+    text = "def k(x: f32[1], m: index):\n    assume(m >= 1)\n    assume(m <= 0 or m > 0)\n    x[0] = 1.0\n"
+    assert 'eqsat_stop("k needs m >= 1")' in optimize(parse_kernel(text), target="c").c()

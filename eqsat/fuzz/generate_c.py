@@ -92,7 +92,7 @@ _TESTS = _shapes(
     """
     {f} < {f}  {f} >= t  {n} < {n}  {n} == {n}  {i} < m  {i} - 2u < 3  {i} & 1  !({f} > 0)  {i} > {o}""",
     """
-    {b} && {b}  {b} || {b}  isnan({f})  maybe != NULL  {n} < u""",
+    {b} && {b}  {b} || {b}  isnan({f} + 0.0f)  maybe != NULL  {n} < u""",
 )
 _STATEMENTS = _shapes(
     """
