@@ -40,7 +40,8 @@ _FLOAT_OPTIONS = '#pragma GCC optimize("no-trapping-math", "fp-contract=off")'
 _NO_CONTRACTION = "#ifdef __clang__\n#pragma STDC FP_CONTRACT OFF\n#endif"
 _NO_FALSE_ALARMS = """\
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // it cannot follow what a loop wrote
-#pragma GCC diagnostic ignored "-Wstringop-overflow"  // it unrolls trips that never run"""
+#pragma GCC diagnostic ignored "-Wstringop-overflow"  // it unrolls trips that never run
+#pragma GCC diagnostic ignored "-Warray-bounds"  // likewise"""
 _FMA_CLONES = """\
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__FMA__) && !defined(__clang__)
 __attribute__((target_clones("fma", "default")))  // else each fma would be a library call

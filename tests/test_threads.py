@@ -187,9 +187,19 @@ def k(x: u8[8], out: u8[4], m: index):
     for t in range(m):
         out[t] = s[(t + 3) % m]
 """
+MASKED = """
+def k(y: f32[4], out: f32[64]):
+    for i in grid(64):
+        t = local(f32[4])
+        for j in range(4):
+            t[j] = y[(i // 4 + i // 16) % 4]
+        out[i] = t[i + i // 4 % 4 - 1] if 0 <= i + i // 4 % 4 - 1 < 4 else t[i // 4 % 4]
+"""
 
 
-@pytest.mark.parametrize("text", [random_block_kernel(Random(22))[0], FEW_BYTES], ids=["random", "few bytes"])
+@pytest.mark.parametrize(
+    "text", [random_block_kernel(Random(22))[0], FEW_BYTES, MASKED], ids=["random", "few bytes", "masked"]
+)
 def test_gcc_has_no_doubts_about_an_array_that_a_loop_may_not_fill(text):
     code = optimize(parse_kernel(text), target="c").c()
     assert not compile_text([needs("gcc"), "-O3", "-Wall", "-Wextra", "-c", "-xc", "-", "-o", "/dev/null"], code)
