@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from eqsat.ir.kernel import Block, For, If, Store, walk
-from eqsat.ir.values import ONE, apply, const
+from eqsat.ir.kernel import Block, For, If, Store
+from eqsat.ir.values import ONE, Value, apply, const
 from eqsat.loops.cpu import model
 from eqsat.loops.cpu.model import MARGIN, MOST_SIZE, cycles
 from eqsat.loops.fission import distributed
 from eqsat.loops.independence import carried, mark
-from eqsat.loops.nests import accesses, is_independent, is_lane_loop, loops_in, size, uses
+from eqsat.loops.nests import accesses, defined, is_independent, is_lane_loop, loops_in, size, uses
 from eqsat.loops.site import Site, rewrite
 from eqsat.loops.strides import stride
 
@@ -46,21 +46,20 @@ def _split_at_a_point(loop: For, site: Site) -> Block | None:
     """Where two accesses cross, the iterations before that and those after it may each be independent."""
     touched = [each for each in accesses(loop.body) if each.subscripts]
     lines = [(each, step) for each in touched if (step := stride(each, loop, site)) is not None]
-    counter = site.polynomial(loop.variable)
+    counter, inside, points = site.polynomial(loop.variable), defined(loop.body), dict[Value, None]()
     for store, its_step in lines:
         for access, step in lines:
             if not store.writes or store.buffer != access.buffer or step == its_step:
                 continue
             gap = site.polynomial(access.offset) - site.polynomial(store.offset) + counter * (its_step - step)
-            point = apply("floordiv", gap.value, const(its_step - step))
-            if uses([point], {each for effect in walk(loop.body) for each in effect.defines}) or not site.has_room(
-                point
-            ):
-                continue
-            after = apply("add", point, ONE)
-            first = replace(loop, stop=apply("min", point, loop.stop))
-            middle = replace(loop, start=apply("max", point, loop.start), stop=apply("min", after, loop.stop))
-            last = replace(loop, start=apply("max", after, loop.start))
-            if not carried(first, site) and not carried(last, site):
-                return replace(first, kind="grid"), middle, replace(last, kind="grid")
+            points[apply("floordiv", gap.value, const(its_step - step))] = None
+    for point in points:
+        if uses([point], inside) or not site.has_room(point):
+            continue
+        after = apply("add", point, ONE)
+        first = replace(loop, stop=apply("min", point, loop.stop))
+        middle = replace(loop, start=apply("max", point, loop.start), stop=apply("min", after, loop.stop))
+        last = replace(loop, start=apply("max", after, loop.start))
+        if not carried(first, site) and not carried(last, site):
+            return replace(first, kind="grid"), middle, replace(last, kind="grid")
     return None

@@ -169,7 +169,8 @@ def latency(loop: For, site: Site) -> float:
     loads = [each for each in touched if isinstance(each, Load) and each.buffer in changed]
     for store in touched:
         if isinstance(store, Store) and store.buffer in changed:
-            ready = {load.result: 0.0 for load in loads if _waits(load, store, loop, site)}
+            step = stride(store, loop, site) if loads else None
+            ready = {load.result: 0.0 for load in loads if _waits(load, store, step, site)}
             for value in postorder([store.value]) if ready else ():
                 if waits := [ready[arg] for arg in value.args if arg in ready]:
                     ready[value] = max(waits) + _delay(value)
@@ -177,14 +178,14 @@ def latency(loop: For, site: Site) -> float:
     return longest
 
 
-def _waits(load: Load, store: Store, loop: For, site: Site) -> bool:
+def _waits(load: Load, store: Store, step: int | None, site: Site) -> bool:
     """Whether the next iteration loads what is stored, which a compiler then hands on in a register.
 
     Variables may hand a value round among themselves. A sum of integers holds nothing up, since it may be reordered.
     """
     if not load.subscripts and not store.subscripts:
         return load.buffer.type.is_float
-    if load.buffer != store.buffer or (step := stride(store, loop, site)) is None:
+    if load.buffer != store.buffer or step is None:
         return False
     gap = site.polynomial(store.offset) - site.polynomial(load.offset) - step
     return not gap.terms and (step != 0 or load.buffer.type.is_float)
