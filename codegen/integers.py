@@ -105,7 +105,14 @@ def select(condition: Value, chosen: Value, other: Value, result: Type) -> Value
         return cast(chosen if condition.data else other, result)
     if chosen.op == "?:" and chosen.args[0] is condition and chosen.args[2] is cast(other, chosen.type):
         return cast(chosen, result)  # a gated load gives zero already
-    return choose(condition, cast(chosen, result), cast(other, result))
+    chosen, other = cast(chosen, result), cast(other, result)
+    if condition.op in ("==", "!=") and (zero := const(0, condition.args[0].type)) in condition.args:
+        # gcc takes `x != 0 ? -x : x` for a signed negation, which overflows where our unsigned one does not.
+        known = {cast(side, result): cast(zero, result) for side in condition.args}
+        chosen, other = (
+            (known.get(chosen, chosen), other) if condition.op == "==" else (chosen, known.get(other, other))
+        )
+    return choose(condition, chosen, other)
 
 
 def range_test(least: int, x: Integer, stop: Integer, inclusive: bool, dialect: Dialect) -> Value:
