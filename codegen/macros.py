@@ -36,7 +36,7 @@ MACROS = {
         {CLANG: '_Pragma("clang loop vectorize(disable) interleave(disable)")'},
     ),
     "EQSAT_OVERWRITES": Macro(
-        "Trips of these loops store vectors that overlap. gcc 12 may let the earlier one win.",
+        "Trips of these loops may store to ranges that overlap. gcc 12 would reorder the stores.",
         {GCC: '__asm__("");'},
     ),
     "EQSAT_ROUNDED": Macro(

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from math import lcm
+from typing import NamedTuple
 
 from eqsat.codegen.linearize import Let
 from eqsat.codegen.machine import Vector, has_lanes
@@ -25,7 +26,7 @@ from eqsat.ir.kernel import (
 )
 from eqsat.ir.oracle import Oracle
 from eqsat.ir.types import F32, F64, U32, U64
-from eqsat.ir.values import TRUE, Value, apply, const, convert, postorder, rebuild, substitute
+from eqsat.ir.values import ONE, TRUE, ZERO, Value, apply, const, convert, postorder, rebuild, substitute
 from eqsat.loops.nests import accesses, defined, is_lane_loop, loops_in, uses, values_in
 
 _MOST_UNROLLED = 16  # gcc unrolls a loop of this many trips whole, and may then vectorize the one around it
@@ -168,26 +169,61 @@ def may_collide(loop: For, oracle: Oracle) -> bool:
     return False
 
 
+class _Run(NamedTuple):
+    """The elements that a loop or a vector goes through."""
+
+    step: Value
+    length: Value
+
+
 def overwrites(loop: For, oracle: Oracle) -> bool:
-    """Whether a vector that one trip stores, ours or the compiler's, may cover a part of the last trip's."""
-    inner = loops_in(loop.body)
-    if loop.kind == "grid" or any(each.stop.op != "const" for each in inner):
+    """Whether a store may hit one element in two trips, from different lanes or different trips of an inner loop."""
+    if loop.kind == "grid":
         return False
-    trips = oracle.bounds(loop.trips)[1]
+    inner = loops_in(loop.body)
+    origin = {each.variable: ZERO for each in (loop, *inner)}
+
+    def runs(offset: Value, loops: list[For]) -> Iterator[_Run]:
+        """A compiler reorders only the trips that move by a fixed step."""
+        for each in (each for each in loops if uses([offset], {each.variable})):
+            step = substitute(move := _move(offset, each), origin)
+            if _constant(apply("sub", move, step), oracle) == 0 and _constant(step, oracle) != 0:
+                yield _Run(step, each.trips)
+
     for store in (each for each in accesses(loop.body) if isinstance(each, Store) and each.subscripts):
-        # The steps and lengths of the runs that it makes within one trip.
-        runs = [(_step(store.offset, each, oracle), oracle.bounds(each.trips)[1]) for each in inner]
+        offset = store.offset
+        for each in reversed(inner):  # a compiler counts each loop's trips from zero
+            if each.start.op != "const":
+                offset = substitute(offset, {each.variable: apply("add", each.start, each.variable)})
+        within = list(runs(offset, inner))
         if isinstance(store.value.type, Vector):
-            runs.append((1, store.value.type.lanes))
-        if runs and (outer := _step(store.offset, loop, oracle)):
-            periods = [(step, length, lcm(step, outer)) for step, length in runs if step]
-            if any(period < min(abs(step) * length, abs(outer) * trips) for step, length, period in periods):
-                return True
+            within.append(_Run(ONE, const(store.value.type.lanes)))
+        if within and any(_may_meet(outer, run, oracle) for outer in runs(offset, [loop]) for run in within):
+            return True
     return False
+
+
+def _may_meet(first: _Run, second: _Run, oracle: Oracle) -> bool:
+    """Whether some steps of one run may go just as far as some of the other."""
+    for run, other in (first, second), (second, first):
+        if step := _constant(run.step, oracle):
+            known = _constant(other.step, oracle)
+            period = const(lcm(step, known)) if known else other.step
+            if oracle.holds(apply("le", apply("mul", run.length, const(abs(step))), period)):
+                return False
+    return True
 
 
 def _step(offset: Value, loop: For, oracle: Oracle) -> int | None:
     """By how much the offset moves with each trip, if that is a constant."""
+    return _constant(_move(offset, loop), oracle)
+
+
+def _move(offset: Value, loop: For) -> Value:
     following = substitute(offset, {loop.variable: apply("add", loop.variable, const(loop.step))})
-    least, most = oracle.bounds(apply("sub", following, offset))
+    return apply("sub", following, offset)
+
+
+def _constant(value: Value, oracle: Oracle) -> int | None:
+    least, most = oracle.bounds(value)
     return least if least == most else None

@@ -11,7 +11,7 @@ from emitted import WARNINGS, Library, compile_text, needs, source
 from eqsat import optimize, parse_kernel, specialize
 from eqsat.fuzz.cases import compare
 from eqsat.fuzz.differential import run_cases
-from eqsat.fuzz.harness import Call, run_calls, vectorized
+from eqsat.fuzz.harness import Call, run_calls, sanitized, vectorized
 from eqsat.runtime.inputs import make_inputs, run_interpreter
 
 both_compilers = pytest.mark.parametrize("compiler", ["gcc", "clang"])
@@ -74,6 +74,20 @@ def negated(x: f32[16], y: f64[16], out: f32[16], wide: f64[16]):
         out[i] = -(fma(x[i], x[i], -1.0) if i > 0 else 2.0)
         wide[i] = -0.0 - fma(y[i], y[i], -1.0)
 """
+OVERLAPS = """
+def overlaps_{}(out: i32[3000], x: i32[3000], m: index, s: index):
+    assume(0 <= m <= 1000 and 0 <= s <= 1000)
+    for i in range(m):
+        for j in range({}):
+            {}
+"""
+OVERLAPPING = [
+    ("m", "out[i + j] = x[j] + i32(i)"),
+    ("40", "out[i + j * s] = x[j * 55]"),
+    ("m", "out[i + j * s] = out[i + j * s] * 3 + x[j * 55 + i]"),
+    ("m", "out[i + j * 3] = x[j * 55 + i]"),
+    ("i, i + 40", "out[j] = x[j - i] + i32(i)"),
+]
 
 
 def hazards():
@@ -87,6 +101,8 @@ def hazards():
         (NEGATED, {}, {"x": np.ones(16, np.float32), "y": np.ones(16)}, {"without": ["loops"]}),
         (UNDERFLOW, {}, {"x": np.array([1e-30, -1e-30], np.float32)}, {}),
     ]
+    for number, parts in enumerate(OVERLAPPING):
+        cases.append((OVERLAPS.format(number, *parts), {"m": 40, "s": 17}, {}, {"without": ["loops"]}))
     for text, scalars, arrays, options in cases:
         kernel = parse_kernel(text)
         code = optimize(kernel, target="c", float="strict", **options).c()
@@ -104,6 +120,20 @@ def test_code_that_compilers_have_got_wrong(compiler):
 def test_random_hazards():
     outcomes = list(run_cases({"native": 42}))
     assert [str(each) for each in outcomes if each.fault or not each.compiled] == []
+
+
+@pytest.mark.parametrize(
+    "choice", ["-{0} if {0} != 0 else {0}", "{0} if 0 == {0} else -{0}", "-{0} if bool({0}) else {0}"]
+)
+@pytest.mark.parametrize("type_", ["i32", "i64"])
+def test_a_choice_at_zero_does_not_become_a_signed_negation(choice, type_):
+    kernel = parse_kernel(f"def k(x: {type_}[2]):\n    x[0] = {choice.format('(x[0] + x[1])')}")
+    x = np.array([0, 0], type_.replace("i", "int"))
+    x[0] = np.iinfo(x.dtype).min
+    call = Call(kernel, optimize(kernel, target="c", without=["built-in"]).c(), {"x": x})
+    (found,) = run_calls([call], sanitized()["compiled C"])
+    assert not isinstance(found, str), found
+    assert list(found["x"]) == list(x)
 
 
 def run_main(compiler, text, tmp_path, *flags):

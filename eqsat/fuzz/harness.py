@@ -146,7 +146,8 @@ def _invocation(kernel: Kernel) -> str:
     casts = ["" if isinstance(p, Buffer) else f"*({c_type(stored(p.type))} *)" for p in kernel.signature]
     args = [f"{cast}args[{position}]" for position, cast in enumerate(casts)]
     target = f"*({c_type(stored(kernel.result.type))} *)args[{len(args)}] = " if kernel.result else ""
-    return f"{target}{kernel.name}({', '.join(args)})"
+    function = f"(__typeof__(&{kernel.name}) volatile){{{kernel.name}}}"  # so that it is not inlined, as in a library
+    return f"{target}{function}({', '.join(args)})"
 
 
 def _run(calls: Sequence[Call], program: Path) -> Iterator[dict[str, Array] | str]:

@@ -100,6 +100,16 @@ def _scatter(rng: Random) -> list[str]:
     ]
 
 
+def _overlaps(rng: Random) -> list[str]:
+    """Trips store to ranges that overlap, so a compiler must keep both loops in their order."""
+    first, second = rng.sample(["i", "j"], 2)
+    inner, at = rng.choice(
+        [("n // 4", f"{first} + {second} * {rng.choice(['1', '3', '(d % 4)'])}"), ("i, i + n // 4", "j")]
+    )
+    value = rng.choice(["x[j] + T(i)", "x[j * 2] * T(i)", f"out[{at}] * 0.5 + x[j * 2]"])
+    return ["for i in range(n // 4):", f"    for j in range({inner}):", f"        out[{at}] = {value}"]
+
+
 def _scratch(rng: Random) -> list[str]:
     size = rng.choice([1000, 9000, 100_000])
     return [
@@ -118,6 +128,7 @@ _BODIES: list[Callable[[Random], list[str]]] = [
     _border,
     _border,
     _scatter,
+    _overlaps,
     _scratch,
 ]
 
