@@ -106,7 +106,8 @@ def select(condition: Value, chosen: Value, other: Value, result: Type) -> Value
     if chosen.op == "?:" and chosen.args[0] is condition and chosen.args[2] is cast(other, chosen.type):
         return cast(chosen, result)  # a gated load gives zero already
     chosen, other = cast(chosen, result), cast(other, result)
-    if condition.op in ("==", "!=") and (zero := const(0, condition.args[0].type)) in condition.args:
+    compares = condition.op in ("==", "!=") and condition.args[0].type.is_integer
+    if compares and (zero := const(0, condition.args[0].type)) in condition.args:
         # gcc takes `x != 0 ? -x : x` for a signed negation, which overflows where our unsigned one does not.
         known = {cast(side, result): cast(zero, result) for side in condition.args}
         chosen, other = (

@@ -125,15 +125,16 @@ def test_random_hazards():
 @pytest.mark.parametrize(
     "choice", ["-{0} if {0} != 0 else {0}", "{0} if 0 == {0} else -{0}", "-{0} if bool({0}) else {0}"]
 )
-@pytest.mark.parametrize("type_", ["i32", "i64"])
-def test_a_choice_at_zero_does_not_become_a_signed_negation(choice, type_):
+@pytest.mark.parametrize(
+    ("type_", "edge"), [("i32", np.int32(-(2**31))), ("i64", np.int64(-(2**63))), ("f32", np.float32(-0.0))]
+)
+def test_a_choice_at_zero_keeps_the_least_integer_and_minus_zero(choice, type_, edge):
     kernel = parse_kernel(f"def k(x: {type_}[2]):\n    x[0] = {choice.format('(x[0] + x[1])')}")
-    x = np.array([0, 0], type_.replace("i", "int"))
-    x[0] = np.iinfo(x.dtype).min
+    x = np.array([edge, edge * 0])
     call = Call(kernel, optimize(kernel, target="c", without=["built-in"]).c(), {"x": x})
     (found,) = run_calls([call], sanitized()["compiled C"])
     assert not isinstance(found, str), found
-    assert list(found["x"]) == list(x)
+    assert found["x"].tobytes() == x.tobytes()
 
 
 def run_main(compiler, text, tmp_path, *flags):
