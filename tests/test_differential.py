@@ -141,6 +141,8 @@ def test_a_bad_kind_or_count_is_refused(cases, capsys):
         ("kernel", 50200182),  # a parallel loop of one trip keeps its element in a register
         ("c-function", 50000012),  # a branch's condition holds a comparison, which is then asked about
         ("c-function", 60000019),  # the code overwrites the data that says where it reaches
+        ("c-function", 84300032),  # the original runs off its arrays, until it overwrites its own bound
+        ("nests", 83900223),  # a reversed subscript in a triangle
         ("expression", 1316088),  # `b + t - t`, where `t` is fused
         ("expression", 1507173),  # the same in 16 bits
     ],

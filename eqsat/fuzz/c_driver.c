@@ -33,7 +33,7 @@ static void open_page(char *page) { mprotect(page, getpagesize(), PROT_READ | PR
 // The original opens each page as it touches it. The new function gets those pages and no others.
 static void touch(int number, siginfo_t *fault, void *context) {
     char *const at = fault->si_addr;
-    if (at < (char *)&now || at >= (char *)now.grid) _exit(0);
+    if (at < (char *)&now || at >= (char *)(now.e + LENGTH)) _exit(0);  // it has left the arrays
     open_page(touched[touches++] = at - (uintptr_t)at % getpagesize());
 }
 

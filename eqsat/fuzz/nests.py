@@ -122,7 +122,10 @@ class _Writer:
             terms = [self.seldom(self.near(rng.choice("cca"), "i", "j"), *crossing) for _ in range(rng.randint(1, 4))]
             store = f"{self.at(self.seldom('c', 'a'), 'i', 'j')} = ({' + '.join(terms)}) * y[j]"
             lines += inside("if x[j] > 0:", [store]) if rng.random() < 0.15 else [store]
-        return inside(self.loop("i", "m", []), inside(self.loop("j", "n", ["i"]), lines))
+        rows, columns = self.loop("i", "m", []), self.loop("j", "n", ["i"])
+        if "i" in columns.partition("(")[2]:  # then j may pass n
+            lines = [line.replace("n + 1 - j", "max(m, n) + 1 - j") for line in lines]
+        return inside(rows, inside(columns, lines))
 
     def rows(self) -> list[str]:
         """Sums and recurrences along each row, which may also update what all rows share."""
