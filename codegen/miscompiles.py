@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from math import lcm
 from typing import NamedTuple
 
@@ -27,10 +28,12 @@ from eqsat.ir.kernel import (
 from eqsat.ir.oracle import Oracle
 from eqsat.ir.types import F32, F64, U32, U64
 from eqsat.ir.values import ONE, TRUE, ZERO, Value, apply, const, convert, postorder, rebuild, substitute
+from eqsat.ir.work import Work
 from eqsat.loops.nests import accesses, defined, is_lane_loop, loops_in, uses, values_in
 
 _MOST_UNROLLED = 16  # gcc unrolls a loop of this many trips whole, and may then vectorize the one around it
 _FEWEST_LANES = 8  # from this many on, a hint keeps a loop over lanes from being unrolled
+_MOST_VALUES = 150  # a longer subscript is taken to overlap, without a search
 
 
 def summed_products(kernel: Kernel) -> set[Value]:
@@ -180,27 +183,39 @@ def overwrites(loop: For, oracle: Oracle) -> bool:
     """Whether a store may hit one element in two trips, from different lanes or different trips of an inner loop."""
     if loop.kind == "grid":
         return False
-    inner = loops_in(loop.body)
-    origin = {each.variable: ZERO for each in (loop, *inner)}
-
-    def runs(offset: Value, loops: list[For]) -> Iterator[_Run]:
-        """A compiler reorders only the trips that move by a fixed step."""
-        for each in (each for each in loops if uses([offset], {each.variable})):
-            step = substitute(move := _move(offset, each), origin)
-            if _constant(apply("sub", move, step), oracle) == 0 and _constant(step, oracle) != 0:
-                yield _Run(step, each.trips)
-
-    for store in (each for each in accesses(loop.body) if isinstance(each, Store) and each.subscripts):
-        offset = store.offset
+    for store, inner in _stores(loop.body, ()):
+        lanes = [_Run(ONE, const(store.value.type.lanes))] if isinstance(store.value.type, Vector) else []
+        if not (inner or lanes):
+            continue
+        if not Work(_MOST_VALUES).affords(offset := store.offset, *(each.start for each in inner)):
+            return True
         for each in reversed(inner):  # a compiler counts each loop's trips from zero
             if each.start.op != "const":
                 offset = substitute(offset, {each.variable: apply("add", each.start, each.variable)})
-        within = list(runs(offset, inner))
-        if isinstance(store.value.type, Vector):
-            within.append(_Run(ONE, const(store.value.type.lanes)))
-        if within and any(_may_meet(outer, run, oracle) for outer in runs(offset, [loop]) for run in within):
-            return True
+        origin = {each.variable: ZERO for each in (loop, *inner)}
+        if outer := _run(offset, loop, origin, oracle):
+            within = filter(None, (_run(offset, each, origin, oracle) for each in inner))
+            if any(_may_meet(outer, run, oracle) for run in chain(lanes, within)):
+                return True
     return False
+
+
+def _stores(block: Block, loops: tuple[For, ...]) -> Iterator[tuple[Store, tuple[For, ...]]]:
+    """The stores to arrays, each with the loops around it."""
+    for effect in block:
+        if isinstance(effect, Store) and effect.subscripts:
+            yield effect, loops
+        for inner in effect.blocks:
+            yield from _stores(inner, (*loops, effect) if isinstance(effect, For) else loops)
+
+
+def _run(offset: Value, loop: For, origin: dict[Value, Value], oracle: Oracle) -> _Run | None:
+    """A compiler reorders only the trips that move, and by a step that no loop's variable changes."""
+    if not uses([offset], {loop.variable}):
+        return None
+    step = substitute(move := _move(offset, loop), origin)
+    is_fixed = _constant(apply("sub", move, step), oracle) == 0
+    return _Run(step, loop.trips) if is_fixed and _constant(step, oracle) != 0 else None
 
 
 def _may_meet(first: _Run, second: _Run, oracle: Oracle) -> bool:
