@@ -145,6 +145,7 @@ def test_a_bad_kind_or_count_is_refused(cases, capsys):
         ("nests", 83900223),  # a reversed subscript in a triangle
         ("expression", 1316088),  # `b + t - t`, where `t` is fused
         ("expression", 1507173),  # the same in 16 bits
+        ("expression", 84704239),  # and where `b + t` is a tie
     ],
 )
 def test_a_rare_case_passes(kind, seed):

@@ -103,8 +103,10 @@ class _Noise:
             return result
         if self.drift and value.op in _SUMS:
             units: Array = np.asarray(self.drift, np.float32)
+        elif value.type.bits == 16:  # at times none, or two operations in a row would always move by an even number
+            units = self._draw(result) / _ULPS * (self.rng.random() < 0.75)
         else:
-            units = self._draw(result) / (_ULPS if value.type.bits == 16 else 1)
+            units = self._draw(result)
         noisy = np.asarray(result + self._unit(value, result, operands) * units).astype(result.dtype)
         if not (finite := np.isfinite(result)).all():
             noisy = np.where(finite, noisy, result)
