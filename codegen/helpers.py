@@ -102,6 +102,9 @@ _HELPERS = {
         "$T @(int64_t from, int64_t to, $T step)",
         "return from < to ? (($T)to - ($T)from - 1) / step + 1 : 0;",
     ),
+    # Given any other product, gcc 12 may vectorize these two with the instruction for the wrong signedness.
+    "mulhi_i16": ("$T @($T a, $T b)", "return ($T)((int32_t)a * b >> 16);"),
+    "mulhi_u16": ("$T @($T a, $T b)", "return ($T)((uint32_t)a * b >> 16);"),
     "mulhi_u32": (
         "$T @($T a, $T b)",
         """

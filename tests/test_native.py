@@ -74,6 +74,12 @@ def negated(x: f32[16], y: f64[16], out: f32[16], wide: f64[16]):
         out[i] = -(fma(x[i], x[i], -1.0) if i > 0 else 2.0)
         wide[i] = -0.0 - fma(y[i], y[i], -1.0)
 """
+HIGH_HALVES = """
+def high_halves(x: u16[117], y: i16[117], signed: i16[117], unsigned: u16[117]):
+    for i in range(117):
+        signed[i] = mulhi(i16(x[i]), i16(7)) * 2
+        unsigned[i] = mulhi(u16(y[i]), u16(7)) * 2
+"""
 OVERLAPS = """
 def overlaps_{}(out: i32[3000], x: i32[3000], m: index, s: index):
     assume(0 <= m <= 1000 and 0 <= s <= 1000)
@@ -97,6 +103,7 @@ def hazards():
         (QUOTIENTS, {}, {}, {"without": ["loops"]}),
         (GROUPED, {}, {}, {"cpu": "sse2"}),
         (SCRATCH, {"n": 3}, {}, {}),
+        (HIGH_HALVES, {}, {}, {"without": ["loops"]}),
         (QUANTIZED, {}, {"x": np.array([-0.1, 2.6, -0.2], np.float32)}, {}),
         (NEGATED, {}, {"x": np.ones(16, np.float32), "y": np.ones(16)}, {"without": ["loops"]}),
         (UNDERFLOW, {}, {"x": np.array([1e-30, -1e-30], np.float32)}, {}),
